@@ -1,0 +1,1 @@
+"""Plumbing that agent, hub and client share. It imports only the protocol."""

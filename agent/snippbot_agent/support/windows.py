@@ -1,0 +1,1 @@
+"""Windows. Import it as `system` from `snippbot_agent.support.system`."""
