@@ -1,0 +1,11 @@
+"""The commands, one module for each family. Every module here is loaded; optional libraries are imported on use.
+
+A package adds its own with these names, from a module listed in the `snippbot_agent.commands` entry point group.
+"""
+
+from snippbot_agent.jobs.context import Exit, JobContext
+from snippbot_agent.protocol.contract import SECRET, Contract
+from snippbot_agent.protocol.errors import CommandError
+from snippbot_agent.registry import handles
+
+__all__ = ["SECRET", "CommandError", "Contract", "Exit", "JobContext", "handles"]

@@ -1,0 +1,1 @@
+"""Measuring the device, and telling the hub."""

@@ -1,0 +1,1 @@
+"""Running jobs, and keeping their output until the hub has it."""

@@ -1,0 +1,1 @@
+"""Reaching the hub: routes, pairing, the two transports, and staying connected."""
