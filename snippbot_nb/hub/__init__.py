@@ -1,0 +1,1 @@
+"""The hub: one process that holds devices, jobs, output and metrics."""

@@ -1,0 +1,171 @@
+"""One agent's connection, by either transport: its login, then all that it says."""
+
+import asyncio
+import hmac
+import logging
+import secrets
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from snippbot_agent import __version__
+from snippbot_agent.protocol import frames, limits, messages
+from snippbot_agent.protocol.errors import (
+    LinkClosed,
+    PermissionDenied,
+    ProtocolError,
+    SnippbotError,
+    VersionMismatch,
+)
+from snippbot_agent.protocol.frames import Kind
+from snippbot_agent.protocol.pairing import PairStart
+from snippbot_agent.support.system import system
+from snippbot_agent.support.wire import Outbox, Wire, expect
+from snippbot_nb.hub.agents import presence, stock
+from snippbot_nb.hub.agents.link import DeviceLink, hang_up
+from snippbot_nb.hub.agents.pairing import pair
+from snippbot_nb.hub.catalog import catalog_of, require_shallow
+from snippbot_nb.hub.devices import Device
+
+if TYPE_CHECKING:
+    from snippbot_nb.hub.core import Core
+
+log = logging.getLogger("snippbot")
+
+# What a device may send unasked, in messages of up to 16 KiB. Past it, its link is read more slowly.
+UNASKED_PER_SECOND = 50
+UNASKED_BURST = 2000
+
+
+class Revoked(PermissionDenied):
+    """Tells the agent to give up for good."""
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._busy_until = 0.0
+
+    async def charge(self, frame_size: int) -> None:
+        now = system.clock()
+        cost_s = (1 + frame_size / (16 * limits.KIB)) / UNASKED_PER_SECOND
+        self._busy_until = max(self._busy_until, now) + cost_s
+        if (excess := self._busy_until - now - UNASKED_BURST / UNASKED_PER_SECOND) > 0:
+            await asyncio.sleep(excess)
+
+
+async def serve_agent(hub: "Core", wire: Wire, header_device: Device | None, *, on_local: bool) -> None:
+    """`header_device` is the device whose token came with the request, which set the wire's size limit."""
+    outbox = Outbox(wire)
+    try:
+        nonce = secrets.token_hex(16)
+        async with asyncio.timeout(limits.LOGIN_S):
+            await wire.write(frames.encode(messages.AuthChallenge(nonce, limits.PROTOCOL_VERSION)))
+            first = frames.decode(await wire.receive()).message
+            if not isinstance(first, PairStart | messages.AuthResponse):
+                raise PermissionDenied("Log in or pair first.")
+            if first.protocol:
+                _require_our_protocol(first.protocol)
+            if isinstance(first, PairStart):
+                return await hang_up(outbox, await pair(hub, wire, first))
+        if not first.protocol:
+            return await stock.serve(hub, outbox, first, nonce, on_local=on_local)
+        device = authenticate(hub, first, nonce)
+        if device is not header_device or device.details.stock:
+            raise PermissionDenied(f"The token must also travel in the {messages.TOKEN_HEADER} header.")
+        link = await _log_in(hub, device, outbox, first)
+        try:
+            await _listen(hub, device, link)
+        except ProtocolError as error:
+            log.warning("Dropping %s: %r", device.name, str(error))
+            await hang_up(outbox, messages.AuthFailed(str(error)))
+        finally:
+            presence.go_offline(hub, device, link)
+    except (LinkClosed, TimeoutError):
+        pass
+    except SnippbotError as error:
+        await hang_up(outbox, messages.AuthFailed(str(error), revoked=isinstance(error, Revoked)))
+    finally:
+        outbox.close()
+
+
+def authenticate(hub: "Core", response: messages.AuthResponse, nonce: str) -> Device:
+    device = hub.devices.with_token(response.token)
+    answer = messages.answer_to(nonce, response.token)
+    if not device or not hmac.compare_digest(response.hmac.encode(), answer.encode()):
+        raise PermissionDenied("The hub does not know this device's token. Pair it again.")
+    if device.revoked:
+        raise Revoked(presence.REVOKED)
+    if device.details.blocked:
+        raise PermissionDenied(presence.BLOCKED)
+    return device
+
+
+def _require_our_protocol(protocol: int) -> None:
+    if protocol != limits.PROTOCOL_VERSION:
+        raise VersionMismatch(
+            f"The hub ({__version__}) speaks protocol {limits.PROTOCOL_VERSION} and this agent {protocol}. "
+            f"Upgrade the {'hub' if protocol > limits.PROTOCOL_VERSION else 'agent'}."
+        )
+
+
+async def _log_in(hub: "Core", device: Device, outbox: Outbox, response: messages.AuthResponse) -> DeviceLink:
+    token_hash = device.token_hash
+    async with asyncio.timeout(3 * limits.LOGIN_S):
+        await outbox.wire.write(frames.encode(messages.AuthOk(device.id)))
+        hello = await expect(outbox.wire, messages.Advertise)
+    if not hello.run_id:
+        raise ProtocolError("The login has no run_id.")
+    catalog = catalog_of(bytes(hello.commands))
+    link = DeviceLink(outbox, hello.run_id, hello.machine, hello.clock)
+    await presence.refuse_clone(hub, device, link)
+    details = device.details
+    if device.revoked or details.blocked or device.token_hash != token_hash:
+        raise PermissionDenied("This device lost its access while it was logging in.")
+    device.catalog, details.platform, details.architecture = catalog, hello.platform, hello.architecture
+    details.python_version, details.agent_version = hello.python_version, hello.version
+    presence.go_online(hub, device, link, set(hello.jobs))
+    return link
+
+
+async def _listen(hub: "Core", device: Device, link: DeviceLink) -> None:
+    pace = Pace()
+    while True:
+        frame = await link.outbox.wire.receive()
+        if device.link is not link:
+            return await link.outbox.room()  # for the refusal that may be on its way out
+        link.heard_at = system.clock()
+        if frames.is_text(frame):
+            asked = _on_message(hub, device, link, frames.decode(frame).message)
+        elif (chunk := frames.decode_chunk(frame)).kind is Kind.OUTPUT:
+            asked = hub.jobs.reports.output(device, link, chunk, frame)
+        else:
+            asked = hub.jobs.pipes.from_device(device, link, chunk, frame)
+        if not asked:
+            await pace.charge(len(frame))
+            if link.outbox.queued_bytes > 256 * limits.MIB:
+                raise ProtocolError("The device talks, but does not read.")
+
+
+def _on_message(hub: "Core", device: Device, link: DeviceLink, message: frames.Message) -> bool:
+    """Returns whether it moved a job forward."""
+    match message:
+        case messages.ToolResult():
+            return hub.jobs.reports.result(device, message)
+        case messages.ToolProgress():
+            return hub.jobs.reports.progress(device, message)
+        case messages.Heartbeat():
+            link.saw_clock(message.clock)
+            hub.metrics.record(device, message)
+            link.send(messages.HeartbeatAck(time.time(), message.backlog))
+        case messages.Ping():
+            link.send(messages.Pong())
+        case messages.Facts():
+            facts = device.details.facts | message.facts
+            require_shallow(facts, "A fact")
+            if facts != device.details.facts and len(msgspec.json.encode(facts)) <= limits.FACTS_BYTES:
+                device.details.facts = facts
+                hub.devices.save(device)
+        case messages.Goodbye():
+            presence.go_offline(hub, device, link, expected_back=False)
+    return False

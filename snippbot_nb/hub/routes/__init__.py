@@ -1,0 +1,1 @@
+"""HTTP routes. Each module has a `routes` table."""

@@ -1,0 +1,98 @@
+"""Where agents connect: a WebSocket, or the two poll routes."""
+
+import asyncio
+import secrets
+
+from aiohttp import web
+
+from snippbot_agent.protocol import frames, limits, messages
+from snippbot_agent.protocol.errors import LinkClosed
+from snippbot_agent.support.threads import spawn
+from snippbot_nb.hub.agents.poll import PollWire
+from snippbot_nb.hub.agents.session import serve_agent
+from snippbot_nb.hub.devices import Device
+from snippbot_nb.hub.sockets import SocketWire
+from snippbot_nb.hub.web import HUB, guards_itself
+
+routes = web.RouteTableDef()
+_MOST_ANONYMOUS_POLLS = 256
+_polls: dict[str, tuple[PollWire, Device | None]] = {}
+_anonymous_polls: set[str] = set()
+
+
+@routes.get(messages.DEVICE_SOCKET_PATHS[0])
+@routes.get(messages.DEVICE_SOCKET_PATHS[1])
+@guards_itself
+async def device_socket(request: web.Request) -> web.StreamResponse:
+    hub, device = request.app[HUB], _identify(request)
+    wire = SocketWire(request, _frame_limit(device))
+    await wire.open()
+    await serve_agent(hub, wire, device, on_local=hub.listeners.is_local(request))
+    return wire.response
+
+
+@routes.get(messages.POLL_PATH, allow_head=False)
+@guards_itself
+async def poll(request: web.Request) -> web.Response:
+    try:
+        body = frames.join_frames(await _session_of(request).collect())
+    except LinkClosed:
+        raise web.HTTPGone from None
+    return web.Response(body=body, headers={"Cache-Control": "no-store"})
+
+
+@routes.post(messages.POST_PATH)
+@guards_itself
+async def post(request: web.Request) -> web.Response:
+    if messages.SESSION_HEADER not in request.headers:
+        return web.Response(text=_open_session(request))
+    try:
+        wire = _session_of(request)
+        await wire.posted(await request.clone(client_max_size=wire.frame_limit + 1).read())
+    except (LinkClosed, ConnectionError):
+        raise web.HTTPGone from None
+    return web.Response()
+
+
+def _identify(request: web.Request) -> Device | None:
+    if "Origin" in request.headers:  # or any web page could spend the pairing budget
+        raise web.HTTPForbidden(text="A browser cannot be a device.")
+    hub = request.app[HUB]
+    device = hub.devices.with_token(request.headers.get(messages.TOKEN_HEADER, ""))
+    if not device or device.revoked or device.details.blocked:
+        return None
+    hub.listeners.strangers.admit(request)
+    return device
+
+
+def _frame_limit(device: Device | None) -> int:
+    return limits.DEVICE_FRAME_BYTES if device else limits.UNAUTHENTICATED_FRAME_BYTES
+
+
+def _open_session(request: web.Request) -> str:
+    hub, device, session = request.app[HUB], _identify(request), secrets.token_hex(24)
+    if not device:
+        if len(_anonymous_polls) >= _MOST_ANONYMOUS_POLLS:
+            raise web.HTTPServiceUnavailable(text="Too many connections have not logged in. Try again shortly.")
+        _anonymous_polls.add(session)
+    wire = PollWire(_frame_limit(device))
+    _polls[session] = wire, device
+
+    def forget() -> None:
+        del _polls[session]
+        _anonymous_polls.discard(session)
+
+    serving = spawn(serve_agent(hub, wire, device, on_local=False))
+    # It lingers, so that the agent can still collect a refusal.
+    serving.add_done_callback(lambda _: asyncio.get_running_loop().call_later(2, forget))
+    return session
+
+
+def _session_of(request: web.Request) -> PollWire:
+    wire, device = _polls.get(request.headers.get(messages.SESSION_HEADER, ""), (None, None))
+    holder = request.app[HUB].devices.with_token(request.headers.get(messages.TOKEN_HEADER, ""))
+    if not wire or (device and holder is not device):
+        raise LinkClosed
+    _identify(request)
+    wire.count(request.method, request.headers.get(messages.SEQUENCE_HEADER, ""))
+    return wire
