@@ -1,0 +1,3 @@
+from snippbot_nb.cli import main
+
+main(prog_name="snippbot-nb")

@@ -1,0 +1,11 @@
+"""Python on a device, and sessions."""
+
+from snippbot_nb.client.targets import DeviceBase, FleetBase
+
+
+class DeviceSessions(DeviceBase):
+    pass
+
+
+class FleetSessions(FleetBase):
+    pass

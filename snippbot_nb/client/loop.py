@@ -1,0 +1,42 @@
+"""The client's own event loop, on a background thread, so that it never touches the user's."""
+
+import asyncio
+import os
+import sys
+import threading
+from _asyncio import Task
+from collections.abc import Coroutine
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_starting = threading.Lock()
+
+
+def background_loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        return _loop_for(os.getpid())  # a forked child needs its own
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the background loop and wait for it. An interrupt cancels it."""
+    future = asyncio.run_coroutine_threadsafe(work, background_loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+@cache
+def _loop_for(pid: int) -> asyncio.AbstractEventLoop:
+    loop: asyncio.AbstractEventLoop
+    if sys.platform == "win32":
+        loop = asyncio.new_event_loop()
+    else:
+        import uvloop
+
+        loop = uvloop.new_event_loop()
+    # nest_asyncio swaps asyncio.Task for a class under which, on Python 3.14, no timeout works.
+    loop.set_task_factory(lambda loop, coro, **options: Task(coro, loop=loop, context=options.get("context")))
+    threading.Thread(target=loop.run_forever, name="snippbot-nb", daemon=True).start()
+    return loop
