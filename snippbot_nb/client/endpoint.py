@@ -1,16 +1,20 @@
 """Finding a hub: the user's own, started if need be, or one at a URL."""
 
 import os
+import ssl
 import sys
-from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from snippbot_agent.protocol.calls import CLIENT_SOCKET_PATH
-from snippbot_agent.protocol.errors import InvalidInput
+from snippbot_agent.protocol.errors import InvalidInput, LinkClosed
 from snippbot_agent.protocol.messages import TOKEN_HEADER
-from snippbot_agent.support.dial import Route, is_loopback
+from snippbot_agent.protocol.tokens import pin_in
+from snippbot_agent.support.dial import Route, SocketWire, Unreachable, is_loopback, open_socket
 from snippbot_agent.support.files import private_folder
-from snippbot_agent.support.tls import pinned_context, public_context
+from snippbot_agent.support.gateway import checked_header, hub_url, parse_headers
+from snippbot_agent.support.threads import in_thread
+from snippbot_agent.support.tls import WrongHub, pinned_context, public_context
 from snippbot_nb.client.errors import HubUnavailable
 from snippbot_nb.home import HubHome
 
@@ -20,6 +24,10 @@ class OwnHub:
     home: HubHome
     env: dict[str, str] = field(default_factory=dict)  # added to ours for a hub that we start
 
+    async def open(self, *, revive: bool) -> tuple[Route, SocketWire]:
+        route = await in_thread(lambda: self.route(revive=revive))
+        return route, await open_socket(route)
+
     def route(self, *, revive: bool) -> Route:
         """Blocks while the hub starts. Unless `revive`, one that was stopped on purpose stays stopped."""
         if not self._is_ready():
@@ -27,7 +35,7 @@ class OwnHub:
                 raise HubUnavailable("The hub was stopped. Call snb.connect() to start it again.")
             self.launch()
         if not (contact := self.home.contact()):
-            raise ConnectionRefusedError("it has just stopped")
+            raise LinkClosed("Cannot reach the hub: it has just stopped.")
         headers = {TOKEN_HEADER: contact.token}
         if contact.unix_socket:
             return Route(f"ws://localhost{CLIENT_SOCKET_PATH}", None, headers, contact.unix_socket)
@@ -46,27 +54,58 @@ class OwnHub:
 
 @dataclass
 class SharedHub:
+    """Known by the pin in its token or, behind a tunnel, by a certificate that the system's authorities vouch for."""
+
     url: str
     token: str = field(repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _trusted: Route | None = field(default=None, init=False, repr=False)
+
+    async def open(self, *, revive: bool) -> tuple[Route, SocketWire]:
+        if self._trusted:  # a hub that once showed the pin must always show it
+            return self._trusted, await open_socket(self._trusted)
+        route = self.route(revive=revive)
+        try:
+            wire = await open_socket(route)
+        except Unreachable as error:
+            if not isinstance(error.__context__, WrongHub):
+                raise
+            wire = await _open_by_authorities(route := replace(route, tls=public_context()))
+        self._trusted = route
+        return route, wire
 
     def route(self, *, revive: bool) -> Route:
-        url = urlsplit(self.url.strip() if "://" in self.url else f"wss://{self.url.strip()}")
-        scheme = {"ws": "ws", "http": "ws", "wss": "wss", "https": "wss"}.get(url.scheme)
-        if not scheme or not url.hostname:
-            raise InvalidInput("The hub's URL must look like https://hub.example.com:18781.")
-        if scheme == "ws" and not is_loopback(url.hostname):
-            raise InvalidInput(f"{url.scheme}://{url.hostname} would send the token in clear. Use https://.")
-        address = url._replace(scheme=scheme, path=url.path.rstrip("/") + CLIENT_SOCKET_PATH).geturl()
-        return Route(address, public_context() if scheme == "wss" else None, {TOKEN_HEADER: self.token.strip()})
+        url, pin = hub_url(self.url), pin_in(self.token)
+        if url.scheme == "ws" and not is_loopback(url.hostname or ""):
+            raise InvalidInput(f"http://{url.hostname} would send the token in clear. Use https://.")
+        address = url._replace(path=url.path + CLIENT_SOCKET_PATH).geturl()
+        tls = pinned_context(pin) if url.scheme == "wss" else None
+        return Route(address, tls, {**self.headers, TOKEN_HEADER: self.token})
+
+
+async def _open_by_authorities(route: Route) -> SocketWire:
+    try:
+        return await open_socket(route)
+    except LinkClosed as error:
+        if not isinstance(cause := error.__context__, ssl.SSLCertVerificationError):
+            raise
+        raise HubUnavailable(
+            f"{route.place} is not the hub that made this token, and no authority vouches for it "
+            f"({cause.verify_message}). The token was not sent. Check the URL."
+        ) from None
 
 
 Endpoint = OwnHub | SharedHub
 
 
-def find_endpoint(url: str | None, token: str | None) -> Endpoint:
-    url, token = url or os.environ.get("SNIPPBOT_NB_URL"), token or os.environ.get("SNIPPBOT_NB_TOKEN")
-    if not url:
+def find_endpoint(url: str | None, token: str | None, headers: Mapping[str, str] | None = None) -> Endpoint:
+    if not (url := url or os.environ.get("SNIPPBOT_NB_URL")):
+        if token or headers:
+            raise InvalidInput("A token is for a shared hub. Give its URL too, or set SNIPPBOT_NB_URL.")
         return OwnHub(HubHome())
-    if not token:
+    if not (token := token or os.environ.get("SNIPPBOT_NB_TOKEN")):
         raise InvalidInput("A hub at a URL needs a token: pass token=, or set SNIPPBOT_NB_TOKEN.")
-    return SharedHub(url, token)
+    if headers is None:
+        headers = parse_headers(os.environ.get("SNIPPBOT_NB_HEADERS", "").splitlines())
+    checked = dict(checked_header(*header) for header in headers.items())
+    return SharedHub(url.strip(), "".join(token.split()), checked)
