@@ -1,0 +1,1 @@
+"""One module for each topic, each with `run(bench)`. See `benchmarks.harness.Bench`."""
