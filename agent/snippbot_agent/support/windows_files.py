@@ -1,0 +1,43 @@
+"""File calls for Windows; `posix_files` documents each name."""
+
+import msvcrt
+import os
+import sys
+from pathlib import PureWindowsPath
+
+assert sys.platform == "win32"
+
+OPEN_FLAGS = os.O_BINARY
+
+
+def claim(fd: int, path: str) -> bool:
+    try:
+        msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+    except OSError:
+        return False
+    return not os.path.islink(path)
+
+
+def is_ours(fd: int) -> bool:
+    return True
+
+
+def set_attributes(fd: int, path: str, mode: int | None, mtime_ns: int | None) -> None:
+    # The only mode here is read-only, which would stop the next copy from replacing the file.
+    if mtime_ns is not None:
+        os.utime(path, ns=(mtime_ns, mtime_ns))
+
+
+def keep_owner(fd: int, old: os.stat_result) -> None:
+    """A new file takes its rights from its folder."""
+
+
+def rename_and_close(fd: int, path: str, target: str) -> None:
+    os.close(fd)  # an open file cannot be renamed
+    os.replace(path, target)
+
+
+def is_plain_name(name: str) -> bool:
+    # Windows drops a final dot or space, so ".. " is "..".
+    odd = not name or name[-1] in ". " or any(mark in '<>:"/\\|?*' or mark < " " for mark in name)
+    return not odd and not PureWindowsPath(name).is_reserved()
