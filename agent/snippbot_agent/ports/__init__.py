@@ -1,0 +1,1 @@
+"""Serial ports, which the agent holds open and records between jobs."""

@@ -1,0 +1,1 @@
+"""A device's serial port, as a notebook sees it."""
