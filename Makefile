@@ -8,7 +8,7 @@ demo: $(VENV)/has-lab
 	$(BIN)/snippbot-nb demo $(ARGS)
 
 test: $(VENV)/has-dev
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import snippbot_nb as snb
 
+pytest_plugins = ["harness.jupyter"]
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

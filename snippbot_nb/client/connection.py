@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -27,9 +26,8 @@ from snippbot_agent.protocol.errors import (
     rebuild,
 )
 from snippbot_agent.protocol.frames import Kind, Message
-from snippbot_agent.support.dial import open_socket, retry_delay
+from snippbot_agent.support.dial import retry_delay
 from snippbot_agent.support.system import system
-from snippbot_agent.support.threads import in_thread
 from snippbot_agent.support.wire import Outbox
 from snippbot_nb.client import loop
 from snippbot_nb.client.endpoint import Endpoint, OwnHub
@@ -137,11 +135,8 @@ class Connection:
         self._task = asyncio.create_task(self._stay_connected(outbox))
 
     async def _connect(self, *, revive: bool) -> Outbox:
-        try:
-            route = await in_thread(partial(self.endpoint.route, revive=revive))
-        except ConnectionRefusedError as error:
-            raise LinkClosed(f"Cannot reach the hub: {error}.") from None
-        outbox = Outbox(await open_socket(route))
+        route, wire = await self.endpoint.open(revive=revive)
+        outbox = Outbox(wire)
         try:
             async with asyncio.timeout(limits.LOGIN_S):
                 first = frames.decode(await outbox.wire.receive()).message

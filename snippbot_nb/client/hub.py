@@ -1,6 +1,7 @@
 """The hub, as a user sees it."""
 
 import weakref
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
@@ -12,6 +13,7 @@ from snippbot_nb.client.connection import Connection
 from snippbot_nb.client.device import Device, Fleet, split_tags
 from snippbot_nb.client.endpoint import Endpoint, OwnHub, find_endpoint
 from snippbot_nb.client.features.metrics import HubMetrics
+from snippbot_nb.client.features.tokens import HubTokens
 from snippbot_nb.client.feed import Feed, OutputStore
 from snippbot_nb.client.invitation import Invitation
 from snippbot_nb.client.job import FleetJobs, Job
@@ -41,12 +43,13 @@ _DEVICE_COLUMNS = [
 _made: list["weakref.ref[Hub]"] = []
 
 
-def connect(url: str | None = None, *, token: str | None = None) -> "Hub":
+def connect(url: str | None = None, *, token: str | None = None, headers: Mapping[str, str] | None = None) -> "Hub":
     """Connect to your own hub, starting it if need be; or to a shared one, by `url` and `token`.
 
-    SNIPPBOT_NB_URL and SNIPPBOT_NB_TOKEN stand in for the arguments.
+    `headers` are for a proxy in front of it, such as Cloudflare Access.
+    SNIPPBOT_NB_URL, SNIPPBOT_NB_TOKEN and SNIPPBOT_NB_HEADERS stand in for the arguments.
     """
-    return Hub(find_endpoint(url, token))
+    return Hub(find_endpoint(url, token, headers))
 
 
 def newest_hub() -> "Hub | None":
@@ -54,7 +57,7 @@ def newest_hub() -> "Hub | None":
     return next((hub for made in reversed(_made) if (hub := made()) and not hub.connection.closed), None)
 
 
-class Hub(Shown, HubMetrics):
+class Hub(Shown, HubMetrics, HubTokens):
     """Your devices, their jobs and their metrics. Get one from `connect()`."""
 
     def __init__(self, endpoint: Endpoint) -> None:

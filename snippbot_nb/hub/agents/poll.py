@@ -1,11 +1,13 @@
 """A poll session: a wire made of an agent's GETs and POSTs."""
 
 import asyncio
-import contextlib
 from collections import deque
+from collections.abc import Callable
 
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import LinkClosed
+
+_CHECK_CONNECTION_S = 0.5
 
 
 class PollWire:
@@ -50,12 +52,16 @@ class PollWire:
         self._incoming.append(frame)
         self._announce()
 
-    async def collect(self) -> list[bytes]:
+    async def collect(self, still_asking: Callable[[], object] = lambda: True) -> list[bytes]:
         """What there is to send, as soon as there is any. A closed session still gives out its last words."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(limits.POLL_S):
-                while not self._outgoing:
-                    await self._next_change()
+        loop = asyncio.get_running_loop()
+        until = loop.time() + limits.POLL_S
+        while not self._outgoing and loop.time() < until:
+            nudge = loop.call_later(_CHECK_CONNECTION_S, self._announce)  # aiohttp does not tell of a hang-up
+            await self._next_change()
+            nudge.cancel()
+            if not still_asking():
+                self.abort()
         collected, self._outgoing, self._outgoing_bytes = self._outgoing, [], 0
         self._announce()
         return collected

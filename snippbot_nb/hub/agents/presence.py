@@ -36,6 +36,7 @@ async def refuse_clone(hub: "Core", device: Device, link: DeviceLink) -> None:
         clones += [link.run_id] + [link.machine] * (link.machine not in ("", holder.machine))
         del clones[:-_REMEMBERED_CLONES]
         hub.devices.save(device)
+        await hub.db.sync()
     device.conflict_seen_at = time.time()
     raise PermissionDenied(
         f"Identity conflict: another agent is already {device.name}. Was this disk cloned? "
