@@ -3,6 +3,8 @@
 from snippbot_agent.config import Config
 
 SHELL = "execution.bash"
+PYTHON = "execution.python"
+SESSIONS = "execution.sessions"
 TRACK = "system.track"
 UPDATE = "system.update"
 _WRITES_FILES = ("filesystem.write", "filesystem.transfer")
@@ -22,6 +24,8 @@ def turned_off(capability: str, config: Config) -> str:
     """Why the config forbids `capability`, with the fix; empty if it does not."""
     if config.capabilities is None:
         return ""
+    if capability == SESSIONS:  # listing and closing them comes with either kind
+        return turned_off(SHELL, config) and turned_off(PYTHON, config)
     listed = {name.strip().lower() for name in config.capabilities}
     has_shell = bool(listed & names_for(SHELL))
     if not listed & names_for(capability.lower()) and not (has_shell and capability in _COME_WITH_SHELL):

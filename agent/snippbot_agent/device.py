@@ -1,8 +1,10 @@
 """What lives as long as the agent, and is shared by its jobs."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from snippbot_agent.config import Config
 from snippbot_agent.jobs.spool import Spool
@@ -32,6 +34,7 @@ class DeviceContext:
         self.running_jobs = 0
         self._started = system.clock()
         self._services: dict[object, Service] = {}
+        self._lanes: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._facts: dict[str, Any] = {}
 
     def clock(self) -> float:
@@ -43,6 +46,15 @@ class DeviceContext:
         if kind not in self._services:
             self._services[kind] = kind(self)
         return cast(S, self._services[kind])
+
+    @property
+    def in_use(self) -> bool:
+        """Whether a service holds something that a restart would lose, which it says by its own `in_use`."""
+        return any(getattr(service, "in_use", False) for service in self._services.values())
+
+    def lane(self, name: str) -> asyncio.Lock:
+        """Held by the running job of this lane; the others get it in the order that they arrived."""
+        return self._lanes.setdefault(name, asyncio.Lock())
 
     def report(self, **facts: Any) -> None:
         """Have the hub keep these facts about the device. Call it on the event loop."""

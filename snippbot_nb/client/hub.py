@@ -99,14 +99,14 @@ class Hub(Shown, HubMetrics, HubTokens):
 
     def device(self, name: Selection) -> Device:
         """The device with this name or id."""
-        records = self.device_records(name)
+        records = self.device_records(selector(name))
         if len(records) > 1:
             raise InvalidInput(f"{name!r} matches {len(records)} devices. Name one, or use hub.fleet().")
         return Device(self, records)
 
     def fleet(self, target: Selection = "all") -> Fleet:
         """Devices by name, "pi-*", "tag:x", "all", "a,b" or a list. No match is an error."""
-        return Fleet(self, self.device_records(target))
+        return Fleet(self, self.device_records(selector(target)))
 
     def job(self, key: str) -> Job | FleetJobs:
         """The job with this id, or the newest with this label; if that went to a fleet, all its jobs."""

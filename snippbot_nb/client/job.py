@@ -154,6 +154,9 @@ class Job(Shown):
 class FleetJobs(Shown, Mapping[str, Job]):
     """Each device's Job, by name."""
 
+    # By identity, unlike a Mapping: asyncio.gather hashes what it awaits.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._jobs = {job.device: job for job in jobs}
 

@@ -7,6 +7,7 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -82,6 +83,7 @@ class Devices:
         self._db = db
         self.by_id: dict[str, Device] = {}  # revoked ones too: history names them
         self._by_name: dict[str, Device] = {}
+        self._sorted: list[Device] | None = None
         self._by_token: dict[str, Device] = {}
         self._stored_catalogs: set[str] = set()
 
@@ -98,7 +100,8 @@ class Devices:
             self._index(device)
 
     def all(self) -> list[Device]:
-        return sorted(self._by_name.values(), key=_natural_order)
+        self._sorted = self._sorted or sorted(self._by_name.values(), key=_natural_order)
+        return self._sorted
 
     def get(self, device_id: str) -> Device:
         device = self.by_id.get(device_id)
@@ -152,6 +155,7 @@ class Devices:
     def revoke(self, device: Device) -> None:
         """Its name is free again. Its history stays, under a name that says what happened."""
         del self._by_name[device.name.lower()]
+        self._sorted = None
         device.revoked, device.name = True, f"{device.name}.revoked-{device.id[-4:]}"
         self.save(device)
 
@@ -173,6 +177,7 @@ class Devices:
         self._db.write(f"UPDATE devices SET connected = 0 WHERE connected AND NOT {among}", online)
 
     def _index(self, device: Device) -> None:
+        self._sorted = None
         self.by_id[device.id] = self._by_token[device.token_hash] = device
         if not device.revoked:
             self._by_name[device.name.lower()] = device
@@ -199,9 +204,14 @@ def clean_tags(tags: Iterable[str]) -> list[str]:
     return sorted({checked_name(tag.strip().lower().removeprefix("tag:"), "tag") for tag in tags})
 
 
-def _natural_order(device: Device) -> list[str | int]:
+def _natural_order(device: Device) -> str:
+    return _sort_key(device.name)
+
+
+@lru_cache(maxsize=100_000)
+def _sort_key(name: str) -> str:
     """pi-2 before pi-10."""
-    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", device.name.lower())]
+    return re.sub(r"\d+", lambda digits: f"{len(digits[0]):02}{digits[0]}", name.lower())
 
 
 def _read_all(db: sqlite3.Connection) -> tuple[list[Any], list[Any]]:

@@ -7,7 +7,6 @@ import shutil
 import sqlite3
 from collections import OrderedDict
 from functools import partial
-from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -34,10 +33,10 @@ class Runner:
         self.jobs: dict[str, Job] = {}
         self.shipper = Shipper(device)
         self.accepting = True
+        self.last_taken_at: float | None = None
         self._device = device
         self._registry = registry
         self._slots = asyncio.Semaphore(device.config.max_concurrent_tasks)
-        self._lanes: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._forgotten: OrderedDict[str, float] = OrderedDict()  # kept until a repeat would be too late anyway
 
     async def recover(self) -> None:
@@ -63,7 +62,7 @@ class Runner:
             repeat = Outcome("lost", error="A job with this id has run before, so it was not run again.")
             return self._device.outbox.send(ToolResult(job_id, repeat))
         job = self.jobs[job_id] = Job(job_id, JobLog(self._device.spool.logs / job_id), self.shipper.changed)
-        job.sent = 0
+        job.sent, self.last_taken_at = 0, self._device.clock()
         try:
             self._device.spool.add_job(job_id)
         except sqlite3.OperationalError as error:
@@ -125,7 +124,7 @@ class Runner:
         arguments = contract.parse(command.contract, command.spec, request.tool_input)
         lane = arguments.lane()
         async with (
-            self._lanes.setdefault(lane, asyncio.Lock()) if lane else contextlib.nullcontext(),
+            self._device.lane(lane) if lane else contextlib.nullcontext(),
             self._slots if command.contract.declared.takes_slot else contextlib.nullcontext(),
         ):
             log.debug("Job %s: %s", job.id, request.tool_name)

@@ -14,6 +14,7 @@ class Channel(IntEnum):
     STDERR = 2
     DATA = 3  # the handler's return value, as JSON
     ATTACHMENT = 4  # a media type, a newline, then the content
+    VALUES = 5  # Python values that the caller pulls
 
 
 HEADER = struct.Struct("!BI")

@@ -166,3 +166,5 @@ class OutputAck(Message):
 @message("disconnect")
 class Goodbye(Message):
     """From an agent that was stopped on purpose, so that the hub does not wait for it."""
+
+    restarting: bool = False  # it will be back in a moment
