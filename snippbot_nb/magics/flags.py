@@ -112,11 +112,11 @@ def describe_flags(fields: Fields, required: Iterable[str] = ()) -> str:
     )
 
 
-def describe_command(spec: CommandSpec) -> str:
+def describe_command(spec: CommandSpec, fields: Fields | None = None) -> str:
     parts = [
         f"{spec.name}: {spec.description}",
         spec.unavailable and f"Unavailable: {spec.unavailable}",
-        describe_flags(spec.parameters.properties, spec.parameters.required),
+        describe_flags(spec.parameters.properties if fields is None else fields, spec.parameters.required),
         spec.body and f"A cell's body, or a word with no flag, fills {flag_for(spec.body)}.",
         spec.returns and f"Returns: {spec.returns}",
     ]

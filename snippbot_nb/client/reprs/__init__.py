@@ -9,7 +9,7 @@ from snippbot_nb.client.hub import Hub
 from snippbot_nb.client.invitation import Invitation
 from snippbot_nb.client.job import FleetJobs, Job
 from snippbot_nb.client.reprs import cards, markup
-from snippbot_nb.client.reprs.board import Board
+from snippbot_nb.client.reprs.board import Board, name_some
 from snippbot_nb.client.reprs.drawing import Drawing
 from snippbot_nb.client.result import FleetResults, Result
 
@@ -35,6 +35,11 @@ def attach_hint(jobs: Sequence[Job]) -> str:
     if label:
         return f"%remote attach {label if label.replace('-', '_').isidentifier() else repr(label)}"
     return f"%remote attach {jobs[0].id}" if len(jobs) == 1 else "%remote jobs"
+
+
+def started_message(jobs: Sequence[Job]) -> str:
+    who = name_some([job.device for job in jobs])
+    return f"Started {jobs[0].record.command} on {who}. `{attach_hint(jobs)}` shows how it is going."
 
 
 def _html(value: object) -> str | None:

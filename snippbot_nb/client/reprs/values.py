@@ -1,11 +1,14 @@
 """What commands return: data as tables, and pictures. Nothing from a device is ever taken as markup."""
 
 import json
+import re
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+import msgspec
 
 from snippbot_agent.protocol.errors import InvalidInput
 from snippbot_agent.protocol.limits import MIB
@@ -19,6 +22,8 @@ _MOST_COLUMNS = 40
 _CELL_CHARACTERS = 120
 _TEXT_CHARACTERS = 20_000
 _PICTURE_BYTES = 6 * MIB  # as base64, under what Jupyter's proxy carries in one message
+_NUMBER = re.compile(r"|-?\d+(\.\d*)?(e[-+]?\d+)?|NaN|<NA>|\.\.\.")
+_FRAME_TYPE = "application/vnd.snippbot.table+json"
 _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 
 
@@ -44,8 +49,7 @@ class Table:
         return "\n".join(filter(None, [*lines, self.omission]))
 
     def _numeric(self) -> list[int]:
-        kinds = (int, float, type(None))
-        return [at for at in range(len(self.columns)) if all(type(row[at]) in kinds for row in self.rows)]
+        return [at for at in range(len(self.columns)) if all(_NUMBER.fullmatch(_cell(row[at])) for row in self.rows)]
 
 
 @dataclass
@@ -73,6 +77,16 @@ class Picture:
         return f"[{self.caption}{': ' * bool(self.caption)}{_describe(self.attachment)}]"
 
 
+class _Frame(msgspec.Struct):
+    """A DataFrame that a device has cut short and turned into text."""
+
+    columns: list[str]
+    index: list[str]
+    index_name: str
+    rows: list[list[str]]
+    shape: tuple[int, int]
+
+
 Value = Table | Text | Picture
 
 
@@ -84,7 +98,7 @@ def _data(results: Sequence[Result], fleet: bool) -> Iterator[Value]:
     by_device = {}
     for result in results:
         try:
-            if result.data is not None:
+            if result.data is not None and not (isinstance(result.data, str) and _has_frame(result)):
                 by_device[result.device] = result.data
         except InvalidInput as error:
             yield Text(str(error))
@@ -131,11 +145,32 @@ def _attachments(results: Sequence[Result], fleet: bool) -> Iterator[Value]:
             if signature and attachment.content.startswith(signature) and len(attachment.content) <= room:
                 room -= max(len(attachment.content), _PICTURE_BYTES // 100)
                 yield Picture(attachment, result.device if fleet else "")
+            elif room > 0 and (frame := _frame(attachment, result.device if fleet else "")):
+                room -= _PICTURE_BYTES // 100
+                yield frame
             else:
                 others.append(attachment)
     if others:
         listed = "; ".join(map(_describe, others[:3])) + (f"; and {len(others) - 3} more" if len(others) > 3 else "")
         yield Text(f"Not shown, but in the result's .attachments: {listed}")
+
+
+def _has_frame(result: Result) -> bool:
+    return any(attachment.media_type == _FRAME_TYPE for attachment in result.attachments)
+
+
+def _frame(attachment: Attachment, device: str) -> Table | None:
+    if attachment.media_type != _FRAME_TYPE:
+        return None
+    try:
+        frame = msgspec.json.decode(attachment.content, type=_Frame)
+    except (ValueError, RecursionError):
+        return None
+    if len(frame.index) != len(frame.rows) or any(len(row) != len(frame.columns) for row in frame.rows):
+        return None
+    rows = [[label, *row[:_MOST_COLUMNS]] for label, row in islice(zip(frame.index, frame.rows, strict=True), 100)]
+    size = f"{frame.shape[0]:,} rows × {frame.shape[1]:,} columns{f' from {device}' * bool(device)}"
+    return Table([_cell(name) for name in [frame.index_name, *frame.columns[:_MOST_COLUMNS]]], rows, size)
 
 
 def _describe(attachment: Attachment) -> str:
