@@ -25,8 +25,10 @@ from snippbot_agent.support.wire import Outbox, Wire, expect
 from snippbot_nb.hub.agents import presence, stock
 from snippbot_nb.hub.agents.link import DeviceLink, hang_up
 from snippbot_nb.hub.agents.pairing import pair
-from snippbot_nb.hub.catalog import catalog_of, require_shallow
+from snippbot_nb.hub.agents.stock import StockLink
+from snippbot_nb.hub.catalog import Catalog, catalog_of, require_shallow
 from snippbot_nb.hub.devices import Device
+from snippbot_nb.hub.sockets import SocketWire
 
 if TYPE_CHECKING:
     from snippbot_nb.hub.core import Core
@@ -68,12 +70,20 @@ async def serve_agent(hub: "Core", wire: Wire, header_device: Device | None, *, 
                 _require_our_protocol(first.protocol)
             if isinstance(first, PairStart):
                 return await hang_up(outbox, await pair(hub, wire, first))
-        if not first.protocol:
-            return await stock.serve(hub, outbox, first, nonce, on_local=on_local)
-        device = authenticate(hub, first, nonce)
-        if device is not header_device or device.details.stock:
-            raise PermissionDenied(f"The token must also travel in the {messages.TOKEN_HEADER} header.")
-        link = await _log_in(hub, device, outbox, first)
+        if first.protocol:
+            device = authenticate(hub, first, nonce)
+            if device is not header_device or device.details.stock:
+                raise PermissionDenied(f"The token must also travel in the {messages.TOKEN_HEADER} header.")
+        elif not (on_local and isinstance(wire, SocketWire)):
+            raise PermissionDenied("A stock agent connects only to the hub's --local listener, or a tunnel to it.")
+        elif first.pairing_code:
+            return await hang_up(outbox, await stock.pair(hub, first.pairing_code))
+        elif (device := authenticate(hub, first, nonce)).details.stock:
+            hub.listeners.strangers.admit(wire.request)
+            wire.end_probation()
+        else:
+            raise PermissionDenied("This token is not a stock agent's. Pair it with a code from hub.pair(stock=True).")
+        link = await _log_in(hub, device, outbox)
         try:
             await _listen(hub, device, link)
         except ProtocolError as error:
@@ -81,6 +91,8 @@ async def serve_agent(hub: "Core", wire: Wire, header_device: Device | None, *, 
             await hang_up(outbox, messages.AuthFailed(str(error)))
         finally:
             presence.go_offline(hub, device, link)
+            if isinstance(link, StockLink):
+                link.stop()
     except (LinkClosed, TimeoutError):
         pass
     except SnippbotError as error:
@@ -109,23 +121,31 @@ def _require_our_protocol(protocol: int) -> None:
         )
 
 
-async def _log_in(hub: "Core", device: Device, outbox: Outbox, response: messages.AuthResponse) -> DeviceLink:
+async def _log_in(hub: "Core", device: Device, outbox: Outbox) -> DeviceLink:
     token_hash = device.token_hash
     async with asyncio.timeout(3 * limits.LOGIN_S):
         await outbox.wire.write(frames.encode(messages.AuthOk(device.id)))
-        hello = await expect(outbox.wire, messages.Advertise)
-    if not hello.run_id:
-        raise ProtocolError("The login has no run_id.")
-    catalog = catalog_of(bytes(hello.commands))
-    link = DeviceLink(outbox, hello.run_id, hello.machine, hello.clock)
+        link, hello, catalog = await _introduction(hub, device, outbox)
     await presence.refuse_clone(hub, device, link)
     details = device.details
     if device.revoked or details.blocked or device.token_hash != token_hash:
         raise PermissionDenied("This device lost its access while it was logging in.")
     device.catalog, details.platform, details.architecture = catalog, hello.platform, hello.architecture
     details.python_version, details.agent_version = hello.python_version, hello.version
+    if isinstance(link, StockLink):
+        link.start(hello)
     presence.go_online(hub, device, link, set(hello.jobs))
     return link
+
+
+async def _introduction(hub: "Core", device: Device, outbox: Outbox) -> tuple[DeviceLink, messages.Advertise, Catalog]:
+    if device.details.stock:
+        link = StockLink(hub, device, outbox)
+        return link, *link.introduction(await outbox.wire.receive())
+    hello = await expect(outbox.wire, messages.Advertise)
+    if not hello.run_id:
+        raise ProtocolError("The login has no run_id.")
+    return DeviceLink(outbox, hello.run_id, hello.machine, hello.clock), hello, catalog_of(bytes(hello.commands))
 
 
 async def _listen(hub: "Core", device: Device, link: DeviceLink) -> None:
@@ -135,7 +155,9 @@ async def _listen(hub: "Core", device: Device, link: DeviceLink) -> None:
         if device.link is not link:
             return await link.outbox.room()  # for the refusal that may be on its way out
         link.heard_at = system.clock()
-        if frames.is_text(frame):
+        if isinstance(link, StockLink):
+            asked = link.on_frame(frame)
+        elif frames.is_text(frame):
             asked = _on_message(hub, device, link, frames.decode(frame).message)
         elif (chunk := frames.decode_chunk(frame)).kind is Kind.OUTPUT:
             asked = hub.jobs.reports.output(device, link, chunk, frame)

@@ -8,6 +8,7 @@ from aiohttp import web
 from snippbot_agent.protocol import frames, limits, messages
 from snippbot_agent.protocol.errors import LinkClosed
 from snippbot_agent.support.threads import spawn
+from snippbot_nb.hub.agents import stock
 from snippbot_nb.hub.agents.poll import PollWire
 from snippbot_nb.hub.agents.session import serve_agent
 from snippbot_nb.hub.devices import Device
@@ -25,9 +26,13 @@ _anonymous_polls: set[str] = set()
 @guards_itself
 async def device_socket(request: web.Request) -> web.StreamResponse:
     hub, device = request.app[HUB], _identify(request)
-    wire = SocketWire(request, _frame_limit(device))
+    on_local = hub.listeners.is_local(request)
+    if on_local and not device:  # a stock agent sends no header, and shows its token only on the open socket
+        wire = SocketWire(request, stock.FRAME_BYTES, on_probation=True)
+    else:
+        wire = SocketWire(request, _frame_limit(device))
     await wire.open()
-    await serve_agent(hub, wire, device, on_local=hub.listeners.is_local(request))
+    await serve_agent(hub, wire, device, on_local=on_local)
     return wire.response
 
 
