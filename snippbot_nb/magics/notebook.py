@@ -29,7 +29,7 @@ class Slot:
 
 
 class NotebookView:
-    """Pass it as `progress=`, then call `finish` with the jobs. It shows a bounded tail, since a flood stops the page."""
+    """Pass it as `progress=`, then call `finish` with the jobs. Only a tail is shown: a flood stops the page."""
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._slot = Slot(shell)

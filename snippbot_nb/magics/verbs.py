@@ -1,5 +1,6 @@
 """What `%remote` does by itself, as opposed to the commands that devices offer."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -123,11 +124,11 @@ def commands(context: Context, given: Given) -> object:
     """List what the devices can run."""
     _, specs = context.find(given.get("on", context.default or "all"))
     rows = [
-        [name, spec.description.partition("\n")[0], spec.unavailable]
+        [name, f"Unavailable. {spec.unavailable}" if spec.unavailable else re.split(r"(?<=\.)\s", spec.description)[0]]
         for name, spec in sorted(specs.items())
         if not spec.piped
     ]
-    table = Table(["command", "what it does", "why it cannot run"], rows)
+    table = Table(["command", "what it does"], rows)
     Slot(context.shell).show({"text/plain": table.text(), "text/html": markup.page(table.html())})
     return None
 

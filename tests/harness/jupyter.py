@@ -30,8 +30,8 @@ LAB_SETTINGS = {
     # Every cell stays in the page, in view or not.
     "notebook-extension/tracker": {"windowingMode": "none", "scrollPastEnd": False},
     "docmanager-extension/plugin": {"autosave": False},
-    "cell-toolbar-extension/plugin": {"showToolbar": False},
 }
+UNWANTED_EXTENSIONS = ["ipyparallel-labextension", "@jupyterlab/cell-toolbar-extension"]
 PLAYWRIGHT_LOOP = pytest.StashKey()
 
 
@@ -103,8 +103,10 @@ class Lab:
             raise
 
     def _start_server(self, folder):
-        for name, settings in LAB_SETTINGS.items():
-            path = folder / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        files = {f"settings/@jupyterlab/{name}.jupyterlab-settings": each for name, each in LAB_SETTINGS.items()}
+        files["config/labconfig/page_config.json"] = {"disabledExtensions": dict.fromkeys(UNWANTED_EXTENSIONS, True)}
+        for name, settings in files.items():
+            path = folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(settings))
         places = {
@@ -112,6 +114,7 @@ class Lab:
             "JUPYTERLAB_WORKSPACES_DIR": "workspaces",
             "JUPYTER_RUNTIME_DIR": "runtime",
             "JUPYTER_DATA_DIR": "data",
+            "JUPYTER_CONFIG_DIR": "config",
         }
         options = [
             *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"),

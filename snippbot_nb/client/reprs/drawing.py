@@ -78,15 +78,15 @@ def _status_html(block: Block) -> str:
 
 
 def _framed(block: Block, content: str) -> str:
-    edge = f"border-left:3px solid {markup.COLOURS[block.stage.tone]};border-radius:3px"
+    edge = f"border-left:3px solid {markup.COLOURS[block.stage.tone]}"
     if note := _note(block):
         content += markup.row(markup.text(note), style="clear:both;opacity:0.8")
-    style = f"margin:0 0 4px 0;padding:4px 10px;overflow:hidden;{edge};background-color:{markup.FAINT}"
+    style = f"margin:0 0 6px 0;padding:1px 0 1px 10px;overflow:hidden;{edge}"
     return f'<div class="snb-block" style="{style}">{content}</div>'
 
 
 def _header(block: Block, *middle: str, name_width: int = 0) -> str:
-    name = f'<span style="display:inline-block;min-width:{name_width * 0.56:.1f}em">{markup.strong(block.who)}</span>'
+    name = f'<span style="display:inline-block;min-width:{name_width * 0.62:.1f}em">{markup.strong(block.who)}</span>'
     status = f'<span style="float:right;margin-left:12px">{_status_html(block)}</span>'
     return f"<div>{' &nbsp; '.join([name, *middle])}{status}</div>"
 
