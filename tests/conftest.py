@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,8 @@ def isolated_from_the_user():
         for name in list(os.environ):
             if name.startswith(("SNIPPBOT_", "XDG_", "JUPYTER", "IPYTHON")) and name != "XDG_CONFIG_DIRS":
                 patch.delenv(name)
+        # In the checkout's build folder, so that tests that install things download them once.
+        patch.setenv("UV_CACHE_DIR", os.environ.get("UV_CACHE_DIR", str(Path(__file__).parents[1] / "build/uv-cache")))
         patch.setenv("HOME", home)
         patch.setenv("SNIPPBOT_NB_HOME", f"{home}/hub")
         patch.setenv("SNIPPBOT_NB_LISTEN", "127.0.0.1:0")

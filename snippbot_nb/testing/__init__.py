@@ -2,5 +2,6 @@
 
 from snippbot_nb.testing.agent import LocalAgent
 from snippbot_nb.testing.fleet import LocalFleet, local_fleet
+from snippbot_nb.testing.relay import Relay
 
-__all__ = ["LocalAgent", "LocalFleet", "local_fleet"]
+__all__ = ["LocalAgent", "LocalFleet", "Relay", "local_fleet"]

@@ -13,6 +13,7 @@ from harness.relay import add_relayed_agent
 from snippbot_agent.config import load_config
 
 ONE_TO_TWENTY = "".join(f"{number}\n" for number in range(1, 21))
+COUNT = "echo x >> runs; seq 10; until [ -e go ]; do sleep 0.02; done; seq 11 20; touch ended; exit 7"
 QUICK = {"SNIPPBOT_TIME_SCALE": "0.1"}
 
 
@@ -27,8 +28,7 @@ class Far:
 
     def start_counting(self, **options):
         """Prints 1 to 10, and 11 to 20 once `finish_counting` is called."""
-        script = "echo x >> runs; seq 10; until [ -e go ]; do sleep 0.02; done; seq 11 20; touch ended; exit 7"
-        job = self.device.start("shell", script=script, **options)
+        job = self.device.start("shell", script=COUNT, **options)
         next(job.stream())
         return job
 
@@ -83,8 +83,7 @@ def test_a_job_outlives_a_killed_hub_which_the_client_restarts(far):
 
 
 def test_a_job_outlives_its_kernel(far):
-    script = "echo x >> runs; seq 10; until [ -e go ]; do sleep 0.02; done; seq 11 20; touch ended; exit 7"
-    with in_new_python(far.hub, f"hub.device('far').shell({script!r}, label='count')") as kernel:
+    with in_new_python(far.hub, f"hub.device('far').shell({COUNT!r}, label='count')") as kernel:
         wait_until((far.home / "runs").exists)
         kernel.kill()
     job = far.hub.job("count")
@@ -205,9 +204,9 @@ def test_a_command_in_a_link_that_wakes_late_does_not_start(far):
 
 
 def test_a_blocking_call_gives_up_on_a_silent_device_and_can_be_attached(hasty):
-    code = """
+    code = f"""
 try:
-    hub.device('far').shell('echo x >> runs; seq 10; until [ -e go ]; do sleep 0.02; done; seq 11 20; touch ended; exit 7')
+    hub.device('far').shell({COUNT!r})
 except snb.DeviceOffline as error:
     print(error.job.id)
 """
