@@ -189,5 +189,5 @@ def _on_message(hub: "Core", device: Device, link: DeviceLink, message: frames.M
                 device.details.facts = facts
                 hub.devices.save(device)
         case messages.Goodbye():
-            presence.go_offline(hub, device, link, expected_back=False)
+            presence.go_offline(hub, device, link, expected_back=message.restarting)
     return False

@@ -40,7 +40,7 @@ async def device_socket(request: web.Request) -> web.StreamResponse:
 @guards_itself
 async def poll(request: web.Request) -> web.Response:
     try:
-        body = frames.join_frames(await _session_of(request).collect())
+        body = frames.join_frames(await _session_of(request).collect(lambda: request.transport))
     except LinkClosed:
         raise web.HTTPGone from None
     return web.Response(body=body, headers={"Cache-Control": "no-store"})
