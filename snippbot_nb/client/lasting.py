@@ -59,7 +59,7 @@ async def _start(device: DeviceBase, command: str, arguments: dict[str, Any]) ->
     try:
         return await asyncio.shield(starting)
     except asyncio.CancelledError:
-        starting.add_done_callback(lambda _: starting.exception() or starting.result().pipe.close())
+        starting.add_done_callback(lambda _: None if starting.exception() else starting.result().pipe.close())
         raise
 
 

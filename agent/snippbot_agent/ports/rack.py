@@ -19,6 +19,10 @@ class Rack:
         self._device = device
         self._opening = asyncio.Lock()
 
+    @property
+    def in_use(self) -> bool:
+        return any(port.is_open for port in self.ports)
+
     async def open(self, name: str, settings: Settings) -> tuple[Port, int]:
         """The port, and where its recording stood. A cancel cannot leave a handle that nothing records from."""
         opened = await asyncio.shield(spawn(self._open_or_explain(name.strip(), settings)))
@@ -32,7 +36,9 @@ class Rack:
         if port := next((port for port in self.ports if port.path == name), None):
             return port
         path = await in_thread(lambda: _leads_to(name))
-        if port := next((port for port in self.ports if port.path == path or (not path and name in port.aliases)), None):
+        if port := next(
+            (port for port in self.ports if port.path == path or (not path and name in port.aliases)), None
+        ):
             return port
         raise CommandError(f"{name} is not open. Open it with open_serial first.")
 

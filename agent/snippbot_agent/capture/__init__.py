@@ -1,0 +1,1 @@
+"""Taking pictures of screens, with cameras, and of web pages."""
