@@ -57,7 +57,12 @@ class Follower:
     def _on_submit(self, widget: Any, content: dict[str, Any], buffers: Any) -> None:
         if content.get("event") == "submit":
             line, self._answer.value = self._answer.value + "\n", ""
-            self._act(lambda: [job.send(line) for job in self._jobs if job.state != "completed"])
+            self._act(lambda: self._type(line))
+
+    def _type(self, line: str) -> None:
+        for job in self._jobs:
+            if job.state != "completed":
+                job.send(line)
 
     def _act(self, action: Callable[[], object]) -> None:
         """Off the kernel's thread, which must not wait, and with errors shown, which a callback's are not."""

@@ -23,7 +23,7 @@ _PATIENCE_S = 1
 
 
 def matcher_for(context: Context) -> Any:
-    @context_matcher(identifier="snippbot_nb", priority=100)  # type: ignore[misc]
+    @context_matcher(identifier="snippbot_nb", priority=100)  # type: ignore[untyped-decorator]
     def match(cursor: CompletionContext) -> SimpleMatcherResult:
         line = _LINE.fullmatch(cursor.text_until_cursor)
         fragment, offers = Completion(context, cell=line[1] == "%%").offer(line[2]) if line else ("", None)

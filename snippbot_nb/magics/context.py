@@ -58,12 +58,15 @@ class Context:
                 reply.cancel()
         return (Device if len(records) == 1 and _names_one(on) else Fleet)(hub, records), specs
 
+    def is_command(self, name: str) -> bool:
+        return bool(self.hub().device_records()) and name in self.find("all")[1]
+
     def keep(self, name: str | None, value: object) -> None:
         if name:
             self.shell.user_ns[name] = value
 
 
-def variable_names(given: str | Sequence[Any] | None, flag: str) -> list[str]:
+def variable_names(given: Any, flag: str) -> list[str]:
     """From repeats of a flag, and from "a,b"."""
     listed = [] if given is None else given if isinstance(given, list) else [given]
     if not all(isinstance(item, str) for item in listed):

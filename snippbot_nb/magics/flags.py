@@ -35,6 +35,8 @@ def arguments(
             raise InvalidInput(f"{spec.name} takes no body. Give its arguments as flags; --help lists them.")
         _store(values, spec.body, fields[spec.body], Word(body), "The body")
     order = [name for name in dict.fromkeys([spec.body, *spec.parameters.required]) if name and name in fields]
+    if spec.body not in spec.parameters.required and len(rest) < len(set(order) - set(values)):
+        order = [name for name in order if name != spec.body]  # too few words to spare one for it
     place(values, rest, {name: fields[name] for name in order}, spec.name, [*flag_names(fields), *options])
     if missing := [name for name in spec.parameters.required if name not in values]:
         raise InvalidInput(f"{spec.name} needs {' and '.join(map(flag_for, missing))}. --help tells more.")

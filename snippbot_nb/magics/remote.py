@@ -64,7 +64,7 @@ class RemoteMagics(Magics):
         named = bool(typed) and not typed[0].is_flag and not typed[0].quoted
         name, rest = (typed[0].text, typed[1:]) if named else ("shell", typed)
         body = cell if cell and not cell.isspace() else None
-        if name.lower() in VERBS and (cell is None or name.lower() not in self.context.find("all")[1]):
+        if name.lower() in VERBS and (cell is None or not self.context.is_command(name)):
             if body:
                 raise InvalidInput(f"{name} takes no body. Write `%remote {name}`, with one percent sign.")
             return VERBS[name.lower()].run(self.context, rest)
@@ -103,7 +103,7 @@ cast(Any, shield_body).has_side_effects = True
 
 
 def install(shell: InteractiveShell) -> None:
-    if shell.find_line_magic("remote") and shield_body in shell.input_transformers_cleanup:
+    if shield_body in shell.input_transformers_cleanup:
         return
     magics = RemoteMagics(shell)
     shell.register_magics(magics)

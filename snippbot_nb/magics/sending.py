@@ -29,7 +29,13 @@ def send(
     verbs: Sequence[str] = (),
 ) -> Work | None:
     given, rest = take_options(words, options.JOB)
-    target, specs = context.find(given.get("on", "all" if given.get("help") else None))
+    try:
+        target, specs = context.find(given.get("on", "all" if given.get("help") else None))
+    except InvalidInput:
+        if "on" not in given:  # a mistyped command or --on is the more useful thing to hear of
+            target, specs = context.find("all")
+            flags.arguments(_spec(command, specs, verbs, target), rest, body, flags.flag_names(options.JOB))
+        raise
     spec = _spec(command, specs, verbs, target)
     if given.get("help"):
         print(help_for(spec))
@@ -77,7 +83,7 @@ def help_for(spec: CommandSpec) -> str:
 
 
 def _spec(command: str, specs: Mapping[str, CommandSpec], verbs: Sequence[str], target: Device | Fleet) -> CommandSpec:
-    who = target.name if isinstance(target, Device) else "This fleet"
+    who = target.name if isinstance(target, Device) else "The fleet"
     if not specs:
         raise NotFound(f"{who} has never connected, so its commands are not known. Run `snippbot-device start` on it.")
     spec = specs.get(command) or specs.get(command.lower().replace("-", "_"))

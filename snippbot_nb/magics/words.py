@@ -31,7 +31,7 @@ class Word(NamedTuple):
 
 def split(line: str, variables: Mapping[str, Any]) -> list[Word]:
     """A `#` that starts a word begins a comment. All that follows ` -- ` is one word, exactly as typed."""
-    words, position = [], 0
+    words, position = list[Word](), 0
     while (position := _skip_space(line, position)) < len(line) and line[position] != "#":
         match = _WORD.match(line, position)
         if not match or line[match.end() : match.end() + 1].strip():
