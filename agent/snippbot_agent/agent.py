@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import logging
+import os
+import sys
 
 from snippbot_agent import __version__
 from snippbot_agent.config import Config
 from snippbot_agent.device import DeviceContext
 from snippbot_agent.jobs.runner import Runner
 from snippbot_agent.jobs.spool import Spool
+from snippbot_agent.launch import PROGRAM, RestartRequest
 from snippbot_agent.link.status import LinkStatus
 from snippbot_agent.link.uplink import Uplink
 from snippbot_agent.paths import AgentPaths
@@ -17,48 +20,82 @@ from snippbot_agent.protocol.messages import Goodbye
 from snippbot_agent.registry import Registry
 from snippbot_agent.support.files import start_logging
 from snippbot_agent.support.system import system
+from snippbot_agent.update.trial import become
+from snippbot_agent.update.updater import Updater
 
 log = logging.getLogger("snippbot")
+_FINISH_BEFORE_RESTART_S = 10
 
 
 def run_agent(paths: AgentPaths, config: Config, *, verbose: bool) -> None:
-    """Run until stopped or revoked."""
+    """Run until stopped or revoked. To restart, it becomes a new program in the same process."""
     with paths.daemon.claimed():
         start_logging(paths.log, to_stdout=True, verbose=verbose)
         with contextlib.closing(Spool(paths.spool)) as spool:
-            asyncio.run(_serve(DeviceContext(config, paths, spool)))
+            next_program = asyncio.run(_serve(DeviceContext(config, paths, spool)))
+    if next_program:
+        become([*next_program, *sys.argv[1:]])
 
 
-async def _serve(device: DeviceContext) -> None:
+async def _serve(device: DeviceContext) -> tuple[str, ...] | None:
     log.info("Agent %s started.", __version__)
     registry = Registry(device.config)
     for problem in registry.problems:
         log.warning("%s", problem)
     runner = Runner(device, registry)
     uplink = Uplink(device, runner, registry)
-    stopping = asyncio.Event()
-    system.on_stop_request(stopping.set, device.paths.daemon.lock_file)
+    stop_request, restart_request = asyncio.Event(), RestartRequest(device.paths)
+    restart_request.remove()
+    system.on_stop_request(stop_request.set, device.paths.daemon.lock_file)
     LinkStatus().save(device.paths)
     await runner.recover()
 
     link = asyncio.create_task(uplink.run())
-    link.add_done_callback(lambda _: stopping.set())
-    await stopping.wait()
+    update = asyncio.create_task(Updater(device, runner, uplink).next_program())
+    stopping = asyncio.create_task(stop_request.wait())
+    await asyncio.wait([link, update, stopping], return_when=asyncio.FIRST_COMPLETED)
+    next_program: tuple[str, ...] | None = None
+    if restart_request.is_for(os.getpid()):
+        next_program = PROGRAM
+    elif update.done() and not stop_request.is_set():
+        next_program = update.result()
+    update.cancel()
+
+    if next_program and not link.done():
+        stop_request.clear()
+        await _leave_for_a_moment(device, runner, link)
+        await runner.stop_all()
+        await device.close()
+        log.info("Agent stopped." if stop_request.is_set() else "Agent restarting.")
+        return None if stop_request.is_set() else next_program
+
     await runner.stop_all()
     await device.close()
     if link.done():
         link.result()
         raise PermissionDenied("The hub has revoked this device. To use it again, pair it again.")
-    await _say_goodbye(device)
+    await _say_goodbye(device, Goodbye())
     link.cancel()
     log.info("Agent stopped.")
+    return None
 
 
-async def _say_goodbye(device: DeviceContext) -> None:
+async def _leave_for_a_moment(device: DeviceContext, runner: Runner, link: asyncio.Task[None]) -> None:
+    """The link goes first, so that the hub keeps new jobs for the next run, which also delivers these results."""
+    await _say_goodbye(device, Goodbye(restarting=True))
+    link.cancel()
+    device.paths.status.unlink(missing_ok=True)
+    RestartRequest(device.paths).remove()
+    deadline = device.clock() + _FINISH_BEFORE_RESTART_S
+    while runner.unfinished and device.clock() < deadline:
+        await asyncio.sleep(0.02)
+
+
+async def _say_goodbye(device: DeviceContext, goodbye: Goodbye) -> None:
     if outbox := device.outbox:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
                 await outbox.room()
-                outbox.send(Goodbye())
-                while device.outbox:  # the hub hangs up once it has read everything
+                outbox.send(goodbye)
+                while device.outbox is outbox:  # the hub hangs up once it has read everything
                     await asyncio.sleep(0.005)

@@ -43,8 +43,12 @@ class Config(msgspec.Struct, kw_only=True):
 
     @property
     def paired(self) -> bool:
-        # A stock agent's config has a token but no pin, and its token is not our hub's.
         return bool(self.device_token and self.hub_pin)
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether a stock agent paired it. That leaves a token, which this agent cannot use, and no pin."""
+        return bool(self.device_token and not self.hub_pin)
 
     def __repr__(self) -> str:
         return f"Config(device_name={self.device_name!r}, ...)"  # the rest may be secret

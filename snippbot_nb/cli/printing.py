@@ -28,7 +28,10 @@ def utc_time(unix_seconds: float | None) -> datetime | None:
     return None if unix_seconds is None else datetime.fromtimestamp(unix_seconds, UTC)
 
 
-def _cell(value: object) -> str:
-    text = "-" if value is None or value == "" else str(value)
-    # A device or another user wrote it, and must not steer this terminal.
+def printable(text: str) -> str:
+    """One line that cannot steer the terminal, whichever device or user wrote it."""
     return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None or value == "" else printable(str(value))

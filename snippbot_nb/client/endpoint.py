@@ -6,6 +6,8 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from websockets.exceptions import InvalidStatus
+
 from snippbot_agent.protocol.calls import CLIENT_SOCKET_PATH
 from snippbot_agent.protocol.errors import InvalidInput, LinkClosed
 from snippbot_agent.protocol.messages import TOKEN_HEADER
@@ -62,9 +64,21 @@ class SharedHub:
     _trusted: Route | None = field(default=None, init=False, repr=False)
 
     async def open(self, *, revive: bool) -> tuple[Route, SocketWire]:
+        try:
+            return await self._open()
+        except LinkClosed as error:
+            status = error.__context__.response.status_code if isinstance(error.__context__, InvalidStatus) else 0
+            if not (300 <= status < 400 or status in (401, 403)):
+                raise
+            raise LinkClosed(
+                f"A proxy in front of the hub answered HTTP {status}; redirects are never followed. "
+                "Give it its credentials, such as a Cloudflare Access token, with headers= or SNIPPBOT_NB_HEADERS."
+            ) from None
+
+    async def _open(self) -> tuple[Route, SocketWire]:
         if self._trusted:  # a hub that once showed the pin must always show it
             return self._trusted, await open_socket(self._trusted)
-        route = self.route(revive=revive)
+        route = self._pinned_route()
         try:
             wire = await open_socket(route)
         except Unreachable as error:
@@ -74,7 +88,7 @@ class SharedHub:
         self._trusted = route
         return route, wire
 
-    def route(self, *, revive: bool) -> Route:
+    def _pinned_route(self) -> Route:
         url, pin = hub_url(self.url), pin_in(self.token)
         if url.scheme == "ws" and not is_loopback(url.hostname or ""):
             raise InvalidInput(f"http://{url.hostname} would send the token in clear. Use https://.")

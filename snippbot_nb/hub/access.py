@@ -39,6 +39,10 @@ class Access:
     def caller_for(self, token: str) -> Caller | None:
         return self._callers.get(hash_of(token))
 
+    def is_current(self, caller: Caller) -> bool:
+        """Whether its token still holds. By identity, so that a new token with the same name does not revive it."""
+        return any(each is caller for each in self._callers.values())
+
     def tokens(self) -> list[TokenRecord]:
         return list(self._records.values())
 
@@ -48,12 +52,6 @@ class Access:
             raise InvalidInput(f"There is already a token named {taken.name}. Revoke it, or choose another name.")
         self._admit(hash_of(token), record)
         self._db.write("REPLACE INTO tokens VALUES (?, ?, ?, ?)", record.name, hash_of(token), read_only, time.time())
-        return token
-
-    def lend(self, caller: Caller) -> str:
-        """Another token for `caller`, such as a browser's. It ends with the hub's process, or with the first."""
-        token = f"lent_{secrets.token_urlsafe(32)}"
-        self._callers[hash_of(token)] = caller
         return token
 
     def revoke(self, name: str) -> Caller:

@@ -8,6 +8,17 @@ from snippbot_agent import __version__
 from snippbot_agent.paths import DEFAULT_CONFIG, AgentPaths
 from snippbot_agent.support.command_line import Program
 
+_MODULES = {
+    "pair": "pairing",
+    "configure": "configure",
+    "start": "running",
+    "stop": "running",
+    "restart": "running",
+    "status": "running",
+    "capabilities": "listing",
+    "service": "service",
+}
+
 
 @dataclass
 class Options:
@@ -15,16 +26,7 @@ class Options:
     verbose: bool
 
 
-@click.group(
-    cls=Program,
-    modules={
-        "pair": "snippbot_agent.cli.pairing",
-        "start": "snippbot_agent.cli.running",
-        "stop": "snippbot_agent.cli.running",
-        "status": "snippbot_agent.cli.running",
-        "capabilities": "snippbot_agent.cli.listing",
-    },
-)
+@click.group(cls=Program, modules={name: f"snippbot_agent.cli.{module}" for name, module in _MODULES.items()})
 @click.option("--config", default=DEFAULT_CONFIG, show_default=True, help="The config file. State lives beside it.")
 @click.option("-v", "--verbose", is_flag=True, help="Log each job.")
 @click.version_option(__version__)

@@ -9,10 +9,10 @@ from snippbot_agent.jobs.spool import Spool
 from snippbot_agent.link.routes import direct_route, reach, tunnel_route
 from snippbot_agent.paths import AgentPaths
 from snippbot_agent.protocol import frames, limits, pairing
-from snippbot_agent.protocol.errors import PairingFailed
+from snippbot_agent.protocol.errors import InvalidInput, PairingFailed
 from snippbot_agent.protocol.pairing import Identity, PairConfirm, PairDone, PairOffers, PairStart
 from snippbot_agent.support.dial import join_address, split_address
-from snippbot_agent.support.files import private_folder
+from snippbot_agent.support.files import private_folder, write_private
 from snippbot_agent.support.tls import checking_context
 from snippbot_agent.support.wire import Refused, Wire, expect
 
@@ -43,11 +43,14 @@ async def pair(paths: AgentPaths, config: Config, typed_code: str, addresses: Se
     finally:
         wire.abort()
 
-    if addresses:
-        host, port = split_address(route.place, limits.DEFAULT_PORT)
-        where = {"daemon_host": host, "daemon_ws_port": port, "daemon_url": None}
-    else:
+    where: dict[str, object] = {"daemon_url": None, "insecure": None}
+    if not addresses:
         where = {"daemon_url": config.daemon_url, "insecure": config.insecure or None}
+    # After a tunnel too, so that `configure --local` has somewhere to go.
+    if direct := [route.place] if addresses else identity.addresses:
+        where["daemon_host"], where["daemon_ws_port"] = split_address(direct[0], limits.DEFAULT_PORT)
+    if config.is_stock:  # its token is good for another hub, and exists nowhere else
+        write_private(paths.config.with_name(f"{paths.config.name}.stock"), paths.config.read_bytes())
     update_config(
         paths.config,
         **where,
@@ -65,6 +68,8 @@ async def pair(paths: AgentPaths, config: Config, typed_code: str, addresses: Se
 def addresses_from(hosts: Sequence[str], port: int) -> list[str]:
     """HOST:PORT for each host in `hosts`, whose items may be lists with commas and may carry their own port."""
     typed = [host for listed in hosts for host in listed.split(",") if host.strip()]
+    if any("://" in host for host in typed):
+        raise InvalidInput("--host takes a name or an address. For the URL of a tunnel or proxy, use --url.")
     return list(dict.fromkeys(join_address(*split_address(host, port)) for host in typed))
 
 

@@ -10,7 +10,8 @@ from snippbot_agent.link.poll import open_poll
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import InvalidInput, LinkClosed, ProtocolError
 from snippbot_agent.protocol.messages import DEVICE_SOCKET_PATHS, TOKEN_HEADER, AuthChallenge
-from snippbot_agent.support.dial import Route, Unreachable, is_loopback, join_address, open_socket
+from snippbot_agent.support.dial import Route, Unreachable, is_loopback, join_address, open_socket, split_address
+from snippbot_agent.support.gateway import checked_header, hub_url
 from snippbot_agent.support.tls import pinned_context, public_context
 from snippbot_agent.support.wire import Refused, Wire, expect
 
@@ -24,31 +25,30 @@ def direct_route(address: str, tls: ssl.SSLContext, headers: dict[str, str]) -> 
 
 def tunnel_route(config: Config, headers: dict[str, str]) -> Route:
     """The route to `daemon_url`. The proxy's secrets go nowhere else."""
-    try:
-        url = urlsplit(config.daemon_url.strip())
-        scheme = {"ws": "ws", "http": "ws", "wss": "wss", "https": "wss"}[url.scheme]
-        if not url.hostname or url.port == 0:
-            raise ValueError
-    except (KeyError, ValueError):
-        raise InvalidInput("The hub's URL must look like wss://hub.example.com/device/ws.") from None
-    if scheme == "ws" and not is_loopback(url.hostname) and not config.insecure:
+    url = hub_url(config.daemon_url)
+    if url.scheme == "ws" and not is_loopback(url.hostname or "") and not config.insecure:
         raise InvalidInput(
             f"ws://{url.hostname} is not encrypted: anyone on the way could pose as the hub and run commands here. "
             "Use wss://, or pass --insecure on a network that you trust."
         )
-    path = url.path.rstrip("/")
-    path += "" if path.endswith(DEVICE_SOCKET_PATHS) else DEVICE_SOCKET_PATHS[0]
+    # A proxy may pass on only the one path that it was set up for.
+    typed_path = urlsplit(config.daemon_url.strip()).path.rstrip("/")
+    ending = next(filter(typed_path.endswith, DEVICE_SOCKET_PATHS), DEVICE_SOCKET_PATHS[0])
+    tls = public_context() if url.scheme == "wss" else None
+    return Route(url._replace(path=url.path + ending).geturl(), tls, {**tunnel_headers(config), **headers})
+
+
+def tunnel_headers(config: Config) -> dict[str, str]:
+    headers = dict(config.headers)
+    if bool(config.cf_access_client_id) != bool(config.cf_access_client_secret):
+        raise InvalidInput(
+            "The config has only half of a Cloudflare Access token. "
+            "Run `snippbot-device configure --cf-access-client-id ID`, or `--clear-cf-access`."
+        )
     if config.cf_access_client_id:
-        headers = {
-            "CF-Access-Client-Id": config.cf_access_client_id,
-            "CF-Access-Client-Secret": config.cf_access_client_secret,
-            **headers,
-        }
-    return Route(
-        url._replace(scheme=scheme, path=path, fragment="").geturl(),
-        public_context() if scheme == "wss" else None,
-        {**config.headers, **headers},
-    )
+        headers["CF-Access-Client-Id"] = config.cf_access_client_id
+        headers["CF-Access-Client-Secret"] = config.cf_access_client_secret
+    return dict(checked_header(*header) for header in headers.items())
 
 
 def login_routes(config: Config, learned_addresses: Sequence[str]) -> list[Route]:
@@ -57,7 +57,8 @@ def login_routes(config: Config, learned_addresses: Sequence[str]) -> list[Route
         return [tunnel_route(config, headers)]
     if not config.daemon_host:
         raise InvalidInput("The config names no hub. Run `snippbot-device configure --host HOST`, or `--url URL`.")
-    addresses = dict.fromkeys([join_address(config.daemon_host, config.daemon_ws_port), *learned_addresses])
+    configured = join_address(*split_address(config.daemon_host, config.daemon_ws_port))
+    addresses = dict.fromkeys([configured, *learned_addresses])
     return [direct_route(address, pinned_context(config.hub_pin), headers) for address in addresses]
 
 

@@ -4,24 +4,25 @@ import asyncio
 import time
 
 from snippbot_agent.protocol.calls import AwaitInvite, CloseInvite, DeviceRecord, Invite, InviteRecord
-from snippbot_agent.support.dial import split_address
+from snippbot_nb.hub.invitation_lines import direct_flags, invitation_lines, pairing_line
 from snippbot_nb.hub.service import Context, serves
-
-_HOSTS_IN_A_LINE = 3
 
 
 @serves(Invite, needs="write")
 async def invite(call: Invite, context: Context) -> InviteRecord:
     hub = context.hub
-    await hub.listeners.open_tls()
-    invitation = hub.invites.create(call)
-    addresses = hub.listeners.addresses()
-    hosts = ",".join(split_address(address, 0)[0] for address in addresses[:_HOSTS_IN_A_LINE])
-    where = f"--host {hosts} --port {split_address(addresses[0], 0)[1]}"
-    command = f"snippbot-device pair {where} --code {invitation.code} && snippbot-device start"
+    if not call.stock:
+        await hub.listeners.open_tls()
+    invitation, settings = hub.invites.create(call), hub.listeners.settings
+    if call.stock:  # it sends the code and its token in clear, so it stays on loopback
+        addresses = [settings.local or ""]
+        lines = pairing_line(direct_flags(addresses), invitation.code), ""
+    else:
+        addresses = hub.listeners.addresses()
+        lines = invitation_lines(invitation.code, addresses, hub.certificate.der, settings.public_url)
     await hub.db.commit()
     return InviteRecord(
-        invitation.id, invitation.code, invitation.long, call.uses, invitation.expires_at, addresses, command
+        invitation.id, invitation.code, invitation.long, call.uses, invitation.expires_at, addresses, *lines
     )
 
 
