@@ -19,6 +19,7 @@ from benchmarks import fault_client
 # Waits are a fifth of the real ones, so that freezes of seconds cross the limits on silence and lateness.
 TIME_SCALE = 0.2
 SILENCE_S = 45 * TIME_SCALE
+PATIENCE_S = 120
 FAULTS = {"cut link": 5, "frozen link": 4, "killed hub": 1.5, "killed client": 2, "killed agent": 2}
 
 
@@ -98,13 +99,13 @@ class FaultRun:
 
     def _check_every_job(self) -> None:
         history, problems = self.hub.history_columns(), self.audit.violations
-        results = {}
+        results, patience_until = {}, time.monotonic() + PATIENCE_S
         for job_id, label in zip(history["id"], history["label"], strict=True):
             if int(label) in results:
                 problems.append(f"job {label} is in history twice")
             job = self.hub.job(job_id)
-            with suppress(snb.DeviceOffline):  # how a job that was never delivered ends
-                job.wait(120, check=False, progress=lambda jobs: None)
+            with suppress(snb.DeviceOffline, snb.WaitTimedOut):  # judged below, by its status
+                job.wait(max(5, patience_until - time.monotonic()), check=False, progress=lambda jobs: None)
             results[int(label)] = snb.Result(job)
         runs = Counter(map(int, (self.folder / "runs").read_text().split()))
         problems += [f"job {number} ran, but is not in history" for number in runs.keys() - results.keys()]
@@ -135,4 +136,4 @@ class FaultRun:
             window = (record.created_at - SILENCE_S, record.finished_at)
             killed = any(name == result.device and window[0] < at < window[1] for name, at in self.kills)
             return None if killed else "its agent was not killed"
-        return "it has no true ending"
+        return f"it has no true ending: {record}"

@@ -15,6 +15,8 @@ from snippbot_nb.client.errors import CommandFailed, DeviceOffline, FleetFailed,
 from snippbot_nb.client.hub import Hub, connect
 from snippbot_nb.client.invitation import Invitation
 from snippbot_nb.client.job import FleetJobs, Job
+from snippbot_nb.client.ports.errors import SerialDisconnected, SerialError, SerialOverflow, SerialTimeout
+from snippbot_nb.client.ports.port import SerialPort
 from snippbot_nb.client.result import FleetResults, Result
 
 __all__ = [
@@ -36,6 +38,11 @@ __all__ = [
     "PairingFailed",
     "PermissionDenied",
     "Result",
+    "SerialDisconnected",
+    "SerialError",
+    "SerialOverflow",
+    "SerialPort",
+    "SerialTimeout",
     "SnippbotError",
     "VersionMismatch",
     "WaitTimedOut",

@@ -124,7 +124,7 @@ class Result(Shown):
     def _whole_stdout(self) -> bytes:
         if self.dropped_bytes:
             raise LimitExceeded(
-                f"{self.dropped_bytes:,} bytes of this output are missing, so it cannot be parsed. "
+                "Part of this output is missing, so it cannot be parsed. "
                 "Write output that large to a file, and fetch it with get()."
             )
         return self.stdout_bytes

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "agent/snippbot_agent": ("snippbot_agent",),
     "snippbot_nb/hub": (*SHARED, "snippbot_nb.hub", "snippbot_nb.home"),
     "snippbot_nb/client": (*SHARED, "snippbot_nb.client", "snippbot_nb.home"),
-    "snippbot_nb/magics": (*SHARED, "snippbot_nb.client", "snippbot_nb.widgets", "snippbot_nb.magics"),
+    "snippbot_nb/magics": (*SHARED, "snippbot_nb.client", "snippbot_nb.home", "snippbot_nb.widgets", "snippbot_nb.magics"),
     "snippbot_nb/widgets": (*SHARED, "snippbot_nb.client", "snippbot_nb.widgets"),
 }
 

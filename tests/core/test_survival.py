@@ -184,6 +184,7 @@ def test_both_ends_notice_silence_and_the_old_socket_does_not_harm_the_new(hasty
 
 
 def test_a_new_login_replaces_a_socket_that_only_the_hub_thinks_alive(far):
+    far.device.shell("true")
     wake_old_socket = far.relay.strand()
     far.agent.kill()
     far.agent.start()

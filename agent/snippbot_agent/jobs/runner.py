@@ -58,9 +58,9 @@ class Runner:
     def take(self, job_id: str, request: ToolRequest) -> None:
         if job_id in self.jobs or request.run_id != self._device.run_id:
             return None
-        if job_id in self._forgotten and self._device.outbox:
+        if job_id in self._forgotten:
             repeat = Outcome("lost", error="A job with this id has run before, so it was not run again.")
-            return self._device.outbox.send(ToolResult(job_id, repeat))
+            return self._device.outbox.send(ToolResult(job_id, repeat)) if self._device.outbox else None
         job = self.jobs[job_id] = Job(job_id, JobLog(self._device.spool.logs / job_id), self.shipper.changed)
         job.sent, self.last_taken_at = 0, self._device.clock()
         try:

@@ -13,6 +13,7 @@ class LinkStatus(msgspec.Struct):
     hub: str = ""
     transport: str = ""  # empty while not connected
     problem: str = ""
+    revoked: bool = False
 
     def save(self, paths: AgentPaths) -> None:
         with contextlib.suppress(OSError):

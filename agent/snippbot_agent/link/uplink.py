@@ -49,11 +49,12 @@ class Uplink:
                 await self._session()
             except (LinkClosed, ProtocolError, TimeoutError) as error:
                 said = str(error) or "The hub did not answer in time."
+                revoked = isinstance(error, Refused) and error.revoked
                 if said != problem or not self._failures:
                     log.warning("%s", said)
-                    LinkStatus(problem=said).save(self._device.paths)
+                    LinkStatus(problem=said, revoked=revoked).save(self._device.paths)
                 problem = said
-                if isinstance(error, Refused) and error.revoked:
+                if revoked:
                     return
             await asyncio.sleep(retry_delay(self._failures))
             self._failures += 1

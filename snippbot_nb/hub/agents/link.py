@@ -31,6 +31,10 @@ class DeviceLink:
     def send(self, message: Message, id: str = "") -> None:
         self.outbox.send(message, id)
 
+    def why_no_cancel(self, job_id: str) -> str:
+        """Empty, unless this agent has no way to stop the job."""
+        return ""
+
     def agent_clock(self) -> float:
         """The agent's clock now, or a little earlier: a deadline on it errs towards not starting."""
         return system.clock() + self._clock_offset

@@ -16,7 +16,9 @@ async def list_devices(call: ListDevices, context: Context) -> list[DeviceRecord
 @serves(ListCommands, needs="read")
 async def list_commands(call: ListCommands, context: Context) -> list[CommandSpec]:
     specs: dict[str, CommandSpec] = {}
-    for catalog in dict.fromkeys(device.catalog for device in context.hub.devices.select(call.target)):
+    # Stock agents last: their contracts have fewer arguments.
+    devices = sorted(context.hub.devices.select(call.target), key=lambda device: device.details.stock)
+    for catalog in dict.fromkeys(device.catalog for device in devices):
         for name, spec in catalog.commands.items() if catalog else ():
             if name not in specs or (specs[name].unavailable and not spec.unavailable):
                 specs[name] = spec

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterable
 
 from snippbot_agent.protocol import limits
-from snippbot_agent.protocol.errors import LimitExceeded
+from snippbot_agent.protocol.errors import CommandUnavailable, LimitExceeded
 from snippbot_agent.protocol.lifecycle import Fate, Outcome, fate_at_login
 from snippbot_agent.protocol.messages import ToolCancel, ToolRequest, ToolStored
 from snippbot_agent.support.threads import spawn
@@ -132,10 +132,12 @@ class JobBoard:
 
     async def cancel(self, jobs: Iterable[LiveJob]) -> list[str]:
         """Returns the names of the devices that cannot be told yet."""
-        unreached = []
+        unreached, refusals = [], []
         for job in jobs:
             if job.held:
                 self.end(job, Outcome("cancelled"))
+            elif job.device.link and (refusal := job.device.link.why_no_cancel(job.record.id)):
+                refusals.append(refusal)
             elif job.record.state != "completed":
                 job.record.cancel_requested = True
                 self.store.save(job)
@@ -145,6 +147,8 @@ class JobBoard:
                     unreached.append(job.device.name)
         with contextlib.suppress(LimitExceeded):  # a full disk is no reason to go on running
             await self._db.sync()
+        if refusals:
+            raise CommandUnavailable(" ".join(refusals[:5]))
         return unreached
 
     def leaves_pending(self, job: LiveJob) -> None:

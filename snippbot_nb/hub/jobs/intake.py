@@ -127,7 +127,8 @@ def _refusals(call: Submit, devices: dict[str, Device]) -> dict[str, SnippbotErr
                 f"{device.name} has {limits.WAITING_JOBS:,} unfinished jobs, which is the limit. Wait, or cancel some."
             )
         elif verdict := verdicts[device.catalog]:
-            refusals[job_id] = verdict
+            stock = " It is a stock Snippbot agent; the snippbot-nb agent can do more."
+            refusals[job_id] = type(verdict)(f"{verdict}{stock}") if device.details.stock else verdict
     if len(refusals) == len(devices):
         raise next(iter(refusals.values()))
     return refusals
