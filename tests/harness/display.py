@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness import require_program
+from . import require_program
 
 
 class Display:
