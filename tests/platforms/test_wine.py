@@ -55,7 +55,9 @@ class WindowsAgent:
         with tempfile.TemporaryFile("w+") as output:
             # Not a pipe, which the agent's Wine process would hold open; not a bare file, which Wine 8 fumbles.
             relay = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=output)
-            code = subprocess.call(command, env=self.env, stdin=subprocess.DEVNULL, stdout=relay.stdin, stderr=relay.stdin)
+            code = subprocess.call(
+                command, env=self.env, stdin=subprocess.DEVNULL, stdout=relay.stdin, stderr=relay.stdin
+            )
             relay.stdin.close()
             wait_until(lambda: os.fstat(output.fileno()).st_size)
             time.sleep(0.2)
@@ -151,7 +153,7 @@ def sleepers(job_id):
 def test_a_stop_ends_the_whole_tree(pc, ending):
     # One child, and an orphan that has shed the job's environment.
     marker = f"time.sleep(200); {ending!r}"
-    sleep = [ "python", "-c", f"import time; {marker}"]
+    sleep = ["python", "-c", f"import time; {marker}"]
     orphan = f"import os, subprocess; del os.environ['SNIPPBOT_JOB_ID']; subprocess.Popen({sleep!r})"
     script = f"#!python\nimport subprocess\nsubprocess.run(['python', '-c', {orphan!r}])\nprint('so far')\nsubprocess.run({sleep!r})"
     job = pc.start("shell", script=script, stdin=b"x" * 2**20, timeout=20 if ending == "timeout" else None)

@@ -175,4 +175,6 @@ def test_it_stays_online_between_rare_heartbeats_until_revoked(new_stock_agent):
         agent = new_stock_agent(hub, "quiet").join(heartbeat_interval=3600)
         assert agent.device.shell("sleep 9").ok  # past the 8 s of silence that this hub allows
         agent.device.revoke()
-        wait_until(lambda: "revoked" in agent.home.with_name("quiet.log").read_text() or agent.process.poll() is not None)
+        wait_until(
+            lambda: "revoked" in agent.home.with_name("quiet.log").read_text() or agent.process.poll() is not None
+        )

@@ -25,6 +25,8 @@ assert sys.platform != "win32"
 HAS_UNIX_SOCKETS = True
 OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 """Popen keywords for a job: no terminal of ours, and a session that marks its processes."""
+JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}
+"""Defaults for a job. On a pipe, Python would hold its output back until it exits."""
 
 _BASH = shutil.which("bash") or "/bin/sh"
 _read_buffer = memoryview(bytearray(MIB))
@@ -52,6 +54,14 @@ def script_command(script: str, stem: Path, *, login: bool) -> tuple[list[str], 
 
 def exit_code_of(returncode: int) -> int:
     return 128 - returncode if returncode < 0 else returncode
+
+
+def start_session(leader: int) -> None:
+    """Call it straight after starting a process with OWN_GROUP, which here has done it already."""
+
+
+def parent_of(process: psutil.Process) -> int:
+    return process.ppid()
 
 
 def session_of(pid: int) -> int | None:

@@ -3,7 +3,6 @@
 import _winapi
 import asyncio
 import contextlib
-import ctypes
 import msvcrt
 import os
 import signal
@@ -20,6 +19,9 @@ import psutil
 
 from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.support.threads import in_thread, spawn
+from snippbot_agent.support.windows_jobs import kernel32
+from snippbot_agent.support.windows_jobs import session_of as session_of
+from snippbot_agent.support.windows_jobs import start_session as start_session
 from snippbot_agent.support.windows_scripts import script_command as script_command
 
 assert sys.platform == "win32"
@@ -27,9 +29,9 @@ assert sys.platform == "win32"
 HAS_UNIX_SOCKETS = False
 OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 """Popen keywords for a job: a hidden console of its own, out of reach of a Ctrl-C in ours."""
+JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 
 _STOP_CHECK_S = 0.2
-_kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 
 
 def clock() -> float:
@@ -41,8 +43,9 @@ def exit_code_of(returncode: int) -> int:
     return returncode
 
 
-def session_of(pid: int) -> int | None:
-    return None
+def parent_of(process: psutil.Process) -> int:
+    # A process keeps its dead parent's pid, which a job may be given next. Job objects hold the tree instead.
+    return 0
 
 
 async def wait_for_exit(process: "subprocess.Popen[bytes]") -> int:
@@ -91,7 +94,7 @@ class PipeReader:
                     await self._drained.wait()
             if not self._drained.is_set():
                 # A background child holds the pipe open. Only a read that waits on an empty pipe can be cancelled.
-                _kernel32.CancelIoEx(wintypes.HANDLE(self._handle), None)
+                kernel32.CancelIoEx(wintypes.HANDLE(self._handle), None)
 
     def _ask(self) -> None:
         if not self._reading and not self._paused:

@@ -29,7 +29,8 @@ def script_command(script: str, stem: Path, *, login: bool) -> tuple[list[str], 
     if kind == "cmd":
         file = stem.with_name(f"{stem.name}.cmd")
         content = f"{_CMD_SETUP}{body}\n".replace("\n", "\r\n").encode()
-        return [os.environ.get("COMSPEC", program), "/d", *arguments, "/c", "call", str(file)], file, content
+        # cmd strips the quotes from a command that starts with one; the @ prevents that.
+        return [os.environ.get("COMSPEC", program), "/d", *arguments, "/c", "@", str(file)], file, content
 
     program = shutil.which(program) or program
     if kind in ("powershell", "pwsh"):
