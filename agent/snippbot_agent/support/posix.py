@@ -210,6 +210,10 @@ def keep_send_queue_short(sock: Any) -> None:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 256 * KIB)
 
 
+def replace(source: str | Path, target: str | Path) -> None:
+    os.replace(source, target)
+
+
 def sync_folder(folder: Path) -> None:
     fd = os.open(folder, os.O_RDONLY)
     try:

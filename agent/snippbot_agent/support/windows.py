@@ -193,5 +193,14 @@ def keep_send_queue_short(sock: Any) -> None:
     """Windows has no such option."""
 
 
+def replace(source: str | Path, target: str | Path) -> None:
+    """A file that is open cannot be replaced here. Readers and virus scanners soon let go."""
+    for _ in range(50):
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.01)
+    return os.replace(source, target)
+
+
 def sync_folder(folder: Path) -> None:
     """A folder cannot be opened to sync it here; NTFS journals its entries."""
