@@ -29,6 +29,8 @@ JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}
 """Defaults for a job. On a pipe, Python would hold its output back until it exits."""
 
 _BASH = shutil.which("bash") or "/bin/sh"
+# A Mac's users keep their PATH, Homebrew's included, in ~/.zprofile.
+_LOGIN_SHELL = "/bin/zsh" if sys.platform == "darwin" and os.environ.get("SHELL", "zsh").endswith("zsh") else _BASH
 _read_buffer = memoryview(bytearray(MIB))
 
 
@@ -48,7 +50,7 @@ def script_command(script: str, stem: Path, *, login: bool) -> tuple[list[str], 
     else:
         command = [_BASH, str(stem)]
     if login:
-        command = [_BASH, "-lc", 'exec "$@"', "bash", *command]
+        command = [_LOGIN_SHELL, "-lc", 'exec "$@"', "bash", *command]
     return command, stem, script.encode()
 
 
