@@ -1,11 +1,13 @@
 """Reading, writing and listing files."""
 
-import asyncio
 import contextlib
+import io
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,8 +15,10 @@ from msgspec import Meta
 
 from snippbot_agent.commands import CommandError, Contract, JobContext, handles
 from snippbot_agent.confinement import confine
+from snippbot_agent.protocol.errors import PipeBroken
 from snippbot_agent.protocol.limits import CHUNK_BYTES, OUTPUT_BYTES
 from snippbot_agent.protocol.log import Channel
+from snippbot_agent.support.threads import in_thread
 from snippbot_agent.support.transfer.disk import Draft, explain, open_plain, require_plain, stat_or_none
 
 READ = "filesystem.read"
@@ -28,7 +32,7 @@ class ReadFile(Contract, name="read_file", capability=READ, returns="The file's 
     """Read a file, or a part of it."""
 
     path: FilePath
-    offset: Annotated[int, Meta(description="The byte to start at; if negative, counted from the end.")] = 0
+    offset: Annotated[int, Meta(le=2**53, description="The byte to start at; if negative, counted from the end.")] = 0
     length: Annotated[int, Meta(ge=0, description="The most bytes to read.")] | None = None
 
 
@@ -55,28 +59,33 @@ class ListDirectory(
 def explained(action: str, path: Path) -> Iterator[None]:
     try:
         yield
+    except PipeBroken:
+        raise
     except OSError as error:
         raise CommandError(explain(error, action, path)) from None
 
 
-@handles(ReadFile)
-async def read_file(command: ReadFile, job: JobContext) -> None:
-    path = await asyncio.to_thread(confine, command.path, job.device)
+def open_confined(given: str, job: JobContext) -> tuple[Path, io.FileIO, os.stat_result]:
+    path = confine(given, job.device)
     with explained("read", path):
         require_plain(path.stat())
-        file, found = open_plain(str(path))
-        with file:
-            start = max(0, found.st_size + command.offset) if command.offset < 0 else command.offset
-            left = OUTPUT_BYTES if command.length is None else command.length
-            if min(found.st_size - start, left + (command.length is None)) > OUTPUT_BYTES:
-                raise CommandError(f"{path} is larger than the 1 GiB that a job may print. Fetch it with get().")
-            if start:
-                file.seek(min(start, 2**40 + found.st_size))
-            # To the end, not to its size: files in /proc and /sys misstate theirs.
-            while left and (data := await asyncio.to_thread(file.read, min(left, CHUNK_BYTES))):
-                job.write(Channel.STDOUT, data)
-                left -= len(data)
-                await job.drain()
+        return path, *open_plain(str(path))
+
+
+@handles(ReadFile)
+async def read_file(command: ReadFile, job: JobContext) -> None:
+    path, file, found = await in_thread(lambda: open_confined(command.path, job))
+    with explained("read", path), file:
+        start = max(0, found.st_size + command.offset) if command.offset < 0 else command.offset
+        left = sys.maxsize if command.length is None else command.length
+        if min(found.st_size - start, left) > OUTPUT_BYTES:
+            raise CommandError(f"{path} is larger than the 1 GiB that a job may print. Fetch it with get().")
+        file.seek(start)
+        # To the end, not to its size: files in /proc and /sys misstate theirs.
+        while left and (data := await in_thread(partial(file.read, min(left, CHUNK_BYTES)))):
+            job.write(Channel.STDOUT, data)
+            left -= len(data)
+            await job.drain()
 
 
 @handles(WriteFile)

@@ -27,6 +27,10 @@ def claim(fd: int, path: str) -> bool:
     return in_place and stat.S_ISREG(opened.st_mode) and opened.st_nlink == 1
 
 
+def is_link(found: os.stat_result) -> bool:
+    return stat.S_ISLNK(found.st_mode)
+
+
 def is_ours(fd: int) -> bool:
     return os.fstat(fd).st_uid == os.geteuid()
 

@@ -2,6 +2,7 @@
 
 import msvcrt
 import os
+import stat
 import sys
 from pathlib import PureWindowsPath
 
@@ -16,6 +17,10 @@ def claim(fd: int, path: str) -> bool:
     except OSError:
         return False
     return not os.path.islink(path)
+
+
+def is_link(found: os.stat_result) -> bool:
+    return stat.S_ISLNK(found.st_mode) or found.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT  # a junction
 
 
 def is_ours(fd: int) -> bool:

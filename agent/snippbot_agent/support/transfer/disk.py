@@ -22,7 +22,7 @@ _REMEDIES = {
     errno.EACCES: "Check the owner and mode of it and of its folder.",
     errno.ENOSPC: "Free some space and try again.",
     errno.EDQUOT: "Free some space and try again.",
-    errno.EISDIR: "Name a file.",
+    errno.EISDIR: "Name a file, or move the folder away.",
     errno.ENOTDIR: "A part of the path is a file.",
 }
 
@@ -63,10 +63,16 @@ def open_plain(path: str) -> tuple[io.FileIO, os.stat_result]:
     return io.FileIO(fd), found
 
 
-def draft_path(target: str) -> str:
+def file_destination(typed: str, resolved: str, name: str) -> str:
+    """Where a single file goes: into the destination, if that is a folder or is written as one."""
+    return os.path.join(resolved, name) if typed.endswith(("/", os.sep)) or os.path.isdir(resolved) else resolved
+
+
+def draft_path(target: str, *, unique: bool = False) -> str:
     folder, separator, name = target.rpartition(os.sep)
+    mark = os.urandom(6).hex() if unique else f"{zlib.crc32(os.fsencode(name)):08x}"
     # Shortened, since the name may already be as long as the disk allows.
-    return f"{folder}{separator}.{name[:48]}.{zlib.crc32(os.fsencode(name)):08x}{DRAFT_SUFFIX}"
+    return f"{folder}{separator}.{name[:48]}.{mark}{DRAFT_SUFFIX}"
 
 
 class Draft:
@@ -79,7 +85,7 @@ class Draft:
         fd = self._claim(mode)
         self._findable = fd is not None
         if fd is None:  # another copy to the same target is under way; the last to finish wins, whole
-            self.path = f"{self.path.removesuffix(DRAFT_SUFFIX)}.{os.urandom(4).hex()}{DRAFT_SUFFIX}"
+            self.path = draft_path(target, unique=True)
             fd = os.open(self.path, _CREATE, mode)
         self.fd = fd
 
