@@ -5,7 +5,7 @@ import re
 import click
 
 from snippbot_agent.protocol.studio import OpenStudio, StudioTicket
-from snippbot_agent.support.studio.guard import TICKET_S, open_in_browser
+from snippbot_agent.support.studio.guard import offer_link
 from snippbot_nb.client.endpoint import OwnHub
 from snippbot_nb.client.hub import connect
 from snippbot_nb.home import HubHome
@@ -18,11 +18,7 @@ def studio(no_browser: bool) -> None:
     with connect() as hub:
         granted, endpoint = hub.connection.call(OpenStudio(), StudioTicket), hub.connection.endpoint
     site = f"http://{granted.local}" if isinstance(endpoint, OwnHub) else _site_of(endpoint.url)
-    link = f"{site}/studio/#{granted.ticket}"
-    click.echo(f"The studio is at this link, which works once, within {TICKET_S // 60} minutes:", err=True)
-    click.echo(link)
-    if not no_browser:
-        open_in_browser(link, HubHome().folder / "studio.html")
+    offer_link(f"{site}/studio/#{granted.ticket}", None if no_browser else HubHome().folder / "studio.html")
 
 
 def _site_of(hub_url: str) -> str:

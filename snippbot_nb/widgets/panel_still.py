@@ -49,7 +49,7 @@ def argument_table(spec: CommandSpec) -> str:
 
 def _result(view: JobView) -> str:
     job, outcome = view.job, view.job.outcome
-    ending = [outcome.status if outcome else job.state]
+    ending: list[str] = [outcome.status if outcome else job.state]
     if outcome and outcome.exit_code is not None:
         ending.append(f"exit code {outcome.exit_code}")
     if outcome and outcome.duration is not None:

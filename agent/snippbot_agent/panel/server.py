@@ -1,10 +1,16 @@
 """The panel's web server: the standard library's, on loopback, with the routes of the hub's studio."""
 
 import asyncio
+import contextlib
+import hmac
 import logging
+import secrets
+import socket
 import socketserver
 import sys
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,6 +19,7 @@ from snippbot_agent.panel.bench import DEVICE_ID, Bench
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import InvalidInput, LimitExceeded, NotFound, SnippbotError
 from snippbot_agent.protocol.studio import call_from_page
+from snippbot_agent.support.files import write_private
 from snippbot_agent.support.studio import guard, static_file
 
 log = logging.getLogger("snippbot")
@@ -28,10 +35,17 @@ class PanelServer(socketserver.ThreadingTCPServer):
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
-            raise SnippbotError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+            raise SnippbotError(
+                f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
+            ) from None
         self.bench = bench
         self.loop = asyncio.get_running_loop()
-        self.tokens = guard.PageTokens[Bench]("Press Enter where `snippbot-device panel` runs, for a new one.")
+        self.tokens = guard.PageTokens[Bench]("Run `snippbot-device panel` again for a new one.")
+        self.owner_token = secrets.token_urlsafe(32)
+
+    def save_contact(self, file: Path) -> None:
+        """For `link_from_running`."""
+        write_private(file, f"{self.server_address[1]} {self.owner_token}".encode(), sync=False)
 
     def new_link(self) -> str:
         return f"http://127.0.0.1:{self.server_address[1]}/#{self.tokens.ticket_for(self.bench)}"
@@ -39,6 +53,17 @@ class PanelServer(socketserver.ThreadingTCPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):  # a browser that went away
             log.exception("A request failed")
+
+
+def link_from_running(contact_file: Path) -> str:
+    """A new link to the panel that is already running."""
+    try:
+        port, token = contact_file.read_text().split()
+        with contextlib.closing(HTTPConnection("127.0.0.1", int(port), timeout=limits.LOGIN_S)) as connection:
+            connection.request("POST", "/link", headers={"Authorization": f"Bearer {token}"})
+            return msgspec.json.decode(connection.getresponse().read(), type=str)
+    except (OSError, ValueError, msgspec.DecodeError):
+        raise SnippbotError("Another panel is just starting or stopping. Try again in a moment.") from None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -60,6 +85,9 @@ class _Handler(BaseHTTPRequestHandler):
                 raise NotFound("The panel has no such file.")
         except SnippbotError as error:
             self._send_json(*guard.refusal(error))
+            if self.command == "POST":  # closing on an unread body would reset the connection, and lose the reason
+                self.connection.shutdown(socket.SHUT_WR)
+                self.rfile.read(limits.UNAUTHENTICATED_FRAME_BYTES)
 
     do_POST = do_GET
 
@@ -71,6 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
         if route == "session":
             options = {"title": server.bench.name, "device": DEVICE_ID, "local": True}
             return {"token": server.tokens.redeem(token), "options": options}
+        if route == "link" and hmac.compare_digest(token.encode(), server.owner_token.encode()):
+            return server.new_link()
         if not server.tokens.holder_of(token):
             raise guard.Unauthenticated("This needs the token of a page opened from `snippbot-device panel`.")
         if route != "call":

@@ -3,6 +3,7 @@
 import hashlib
 import html
 import secrets
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -120,8 +121,12 @@ def _take(table: dict[bytes, tuple[Holder, float]], token: str) -> Holder | None
     return holder if time.time() < expires_at else None
 
 
-def open_in_browser(link: str, redirect_file: Path) -> None:
-    """By way of a private file: other users of the machine can read a browser's arguments."""
+def offer_link(link: str, redirect_file: Path | None) -> None:
+    """Print a link and, given a place for a private file, open it from there: others can read a browser's arguments."""
+    print(f"This link works once, within {TICKET_S // 60} minutes:", file=sys.stderr)
+    print(link, flush=True)
+    if not redirect_file:
+        return
     import webbrowser
 
     private_folder(redirect_file.parent)

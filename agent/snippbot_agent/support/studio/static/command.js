@@ -33,6 +33,8 @@ export function commandPane(app) {
   let specs = new Map();
   let [spec, fields, wanted, loads, sending] = [undefined, [], app.options.command ?? "shell", 0, false];
   options.timeout.set(DEFAULT_TIMEOUT_S);
+  options.timeout.input.placeholder = "no limit";
+  options.timeout.node.dataset.unit = options.queue_for.node.dataset.unit = "s";
 
   /** Offer the commands of the chosen devices. */
   async function load() {
