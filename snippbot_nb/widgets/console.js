@@ -29,6 +29,8 @@ function render({ model, el }) {
     text.scrollTop = text.scrollHeight;
   };
   line.onkeydown = (event) => {
+    // JupyterLab cancels the event by which Enter would submit the form.
+    if (event.key === "Enter" && !event.isComposing) return form.onsubmit(event);
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
     if (!step) return;
     event.preventDefault();

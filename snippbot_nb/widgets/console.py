@@ -31,16 +31,13 @@ class Console(LiveView):
     def __init__(self, port: "SerialPort", end: int) -> None:
         self._port = port
         self._mirror = Mirror(port.device, port.recording_id, max(0, end - _TAIL_BYTES))
-        self._recording_id = port.recording_id
         self._problem = ""
         super().__init__(f"{port.path} on {port.device.name}")
         self.newline = port.newline
 
     async def stream(self) -> None:
-        if self._recording_id != self._port.recording_id:  # it has been opened again
-            self._recording_id = self._port.recording_id
-            self._mirror = Mirror(self._port.device, self._recording_id, 0)
-        mirror = self._mirror
+        self._follow_reopening()
+        mirror, self._problem = self._mirror, ""
         try:
             with mirror.in_use():
                 while True:
@@ -55,8 +52,17 @@ class Console(LiveView):
 
     def handle(self, content: dict[str, Any]) -> None:
         if "write" in content:
+            if self._follow_reopening():
+                self._halt("connecting")
+                self._go()
             spawn(self._write(str(content["write"]).encode(errors="replace")))
         super().handle(content)
+
+    def _follow_reopening(self) -> bool:
+        reopened = self._mirror.recording_id != self._port.recording_id
+        if reopened:
+            self._mirror = Mirror(self._port.device, self._port.recording_id, 0)
+        return reopened
 
     async def _write(self, data: bytes) -> None:
         try:
@@ -69,7 +75,7 @@ class Console(LiveView):
         """Whether anything had changed."""
         end = mirror.recording.end
         text = readable(mirror.recording.read(end - _TAIL_BYTES, end))
-        state = "live" if mirror.pipe else "away"
+        state = "away" if not mirror.pipe else "closed" if mirror.problem else "live"
         if (text, state, mirror.problem) == (self.text, self.state, self._problem):
             return False
         if mirror.problem != self._problem:

@@ -1,6 +1,13 @@
 // Put before console.js and screen.js. All that comes from a device is set as text.
 
-const STATES = { connecting: "Connecting", live: "Live", away: "Reconnecting", paused: "Paused", stopped: "Stopped" };
+const STATES = {
+  connecting: "Connecting",
+  live: "Live",
+  away: "Reconnecting",
+  closed: "Not open",
+  paused: "Paused",
+  stopped: "Stopped",
+};
 
 function add(parent, tag, className = "", properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), { className }, properties));
@@ -9,6 +16,7 @@ function add(parent, tag, className = "", properties = {}) {
 // Builds the frame of a view and tells the kernel while it is shown. `watch` calls back now and at each change.
 function liveView(model, el) {
   const root = add(el, "div", "snb-live");
+  root.dataset.lmSuppressShortcuts = "true"; // keys pressed here are not the notebook's
   add(root, "style").textContent = `.${model.get("_still_class")} { display: none }`;
   const bar = add(root, "div", "snb-live-bar");
   const title = add(bar, "span", "snb-live-title");

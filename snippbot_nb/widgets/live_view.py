@@ -31,7 +31,7 @@ class LiveView(anywidget.AnyWidget):
     _still_class = traitlets.Unicode().tag(sync=True)
     _report_every_ms = traitlets.Float(_LEASE_S * 1000 / 3).tag(sync=True)
     title = traitlets.Unicode().tag(sync=True)
-    state = traitlets.Enum(["connecting", "live", "away", "paused", "stopped"], "connecting").tag(sync=True)
+    state = traitlets.Enum(["connecting", "live", "away", "closed", "paused", "stopped"], "connecting").tag(sync=True)
     note = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, title: str) -> None:

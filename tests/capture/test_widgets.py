@@ -56,6 +56,7 @@ def test_the_console(lab, notebook, meter):
     assert notebook.evaluate("print(port.readline())") == "b'<img src=x onerror=alert(1)>\\r\\n'\n"
     meter.unplug()
     expect(output.get_by_role("alert")).to_contain_text("disconnected")
+    expect(output.get_by_role("status")).to_have_text("Not open")
     assert lab.outside_requests == []
 
 

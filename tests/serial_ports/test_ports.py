@@ -98,9 +98,10 @@ def test_a_pulled_cable(hub, pi, meter, port):
     agent, device_file = hub.agents["bench-0"], meter.device_file
     meter.say(b"last words\npart")
     recorded(pi, meter, "part")
-    threads = agent.process.num_threads()
+    threads = {thread.id for thread in agent.process.threads()}
     meter.unplug()
-    wait_until(lambda: not handles_on(agent, device_file) and agent.process.num_threads() < threads)
+    wait_until(lambda: not handles_on(agent, device_file))
+    wait_until(lambda: threads - {thread.id for thread in agent.process.threads()}, what="its reader to end")
     assert port.readline() == b"last words\n"
     for call in (port.readline, lambda: port.write("x")):
         with pytest.raises(SerialDisconnected, match="disconnected"):
@@ -173,6 +174,7 @@ def test_closing_frees_the_port_and_keeps_the_recording(hub, pi, meter, port):
     port.close()
     assert not handles_on(hub.agents["bench-0"], meter.device_file)
     assert port.to_frame()["line"].tolist() == ["kept"]
+    wait_until(lambda: set(hub.history("bench-0").query("command == 'stream_serial'")["state"]) == {"completed"}, 30)
     with pytest.raises(SerialDisconnected, match="was closed"):
         port.write("x")
     with pi.serial(meter.path) as reopened:

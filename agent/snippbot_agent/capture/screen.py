@@ -67,14 +67,16 @@ def grab(display: str, monitor: int, region: list[int] | None, *, allow_black: b
 
 
 def encode(pixels: Pixels, scale: float, image_format: str) -> bytes:
+    from mss.tools import to_png
     from PIL.Image import Resampling
 
     image, content = pixels.image(), io.BytesIO()
     if scale != 1:
         width, height = (max(1, round(side * scale)) for side in pixels.size)
         image = image.resize((width, height), Resampling.HAMMING)
-    # Higher PNG levels take several times as long, for a tenth fewer bytes.
-    image.save(content, image_format, **({"compress_level": 1} if image_format == "png" else {"quality": 85}))
+    if image_format == "png":  # Pillow's filters take over twice as long, and save little on a desktop
+        return to_png(image.tobytes(), image.size, level=1) or b""
+    image.save(content, "jpeg", quality=85)
     return content.getvalue()
 
 

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +49,8 @@ class Port:
         self._handle: Serial | None = None
         self._reading: asyncio.Task[None] | None = None
         self._writing = asyncio.Lock()
-        self._in_use = threading.Lock()  # a write's thread may outlive its cancelled job
+        # One thread for all but reading, so that a write whose job was cancelled still ends before a close.
+        self._worker = ThreadPoolExecutor(1)
         self._changed = asyncio.Event()
 
     @property
@@ -65,7 +67,7 @@ class Port:
             handle = self._handle
             if changes := {name: value for name, value in changes.items() if value != self.settings[name]}:
                 async with self._writing:
-                    await in_thread(lambda: _change(handle, changes, self.settings))
+                    await self._in_worker(partial(_change, handle, changes, self.settings))
         else:
             await self._wait_until_released()
             self._handle = await in_thread(lambda: _open(path, self.settings | changes))
@@ -79,7 +81,7 @@ class Port:
         async with self._writing:
             offset = self.last_write_offset = self.recording.end
             for start in range(0, len(data), _BLOCK_BYTES):
-                await in_thread(partial(self._write, data[start : start + _BLOCK_BYTES]))
+                await self._in_worker(partial(self._write, data[start : start + _BLOCK_BYTES]))
             return offset
 
     async def close(self) -> None:
@@ -116,32 +118,31 @@ class Port:
             await in_thread(read)
         except OSError:
             self.problem = self.problem or self._disconnected()
-        await in_thread(lambda: self._release(handle))
+        handle.cancel_write()
+        with contextlib.suppress(OSError):
+            await self._in_worker(handle.close)
         self._handle = None
         self._announce()
 
-    def _release(self, handle: "Serial") -> None:
-        handle.cancel_write()
-        with self._in_use, contextlib.suppress(OSError):
-            handle.close()
+    async def _in_worker(self, work: Callable[[], None]) -> None:
+        await asyncio.wrap_future(self._worker.submit(work))
 
     def _write(self, block: bytes) -> None:
         from serial import SerialTimeoutException
 
-        with self._in_use:
-            if not self._handle or self.problem:
+        if not self._handle or self.problem:
+            raise PortGone(self.problem)
+        try:
+            if self._handle.write(block) != len(block):
                 raise PortGone(self.problem)
-            try:
-                if self._handle.write(block) != len(block):
-                    raise PortGone(self.problem)
-            except SerialTimeoutException:
-                self._handle.reset_output_buffer()  # or it would go out late, whenever the other end wakes
-                raise CommandError(
-                    f"{self.path} stopped taking data, so only part of it went out. "
-                    "Check that the instrument is on, and its flow control."
-                ) from None
-            except OSError:
-                raise PortGone(self._disconnected()) from None
+        except SerialTimeoutException:
+            self._handle.reset_output_buffer()  # or it would go out late, whenever the other end wakes
+            raise CommandError(
+                f"{self.path} stopped taking data, so only part of it went out. "
+                "Check that the instrument is on, and its flow control."
+            ) from None
+        except OSError:
+            raise PortGone(self._disconnected()) from None
 
     def _disconnected(self) -> str:
         return f"{self.path} was disconnected. What it sent is kept. Check its cable, then open it again."

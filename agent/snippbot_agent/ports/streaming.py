@@ -38,7 +38,7 @@ class Streams:
 
     async def _write_once(self, port: Port, writer: str, write: Write) -> Written:
         if not write.data:
-            return Written(write.number, port.recording.end, self._clock())
+            return Written(write.number, port.recording.end, self._clock(), gone=not port.is_open)
         latest = self._latest_writes.pop(writer, None)
         if not latest or latest[0] < write.number:
             latest = write.number, spawn(self._write(port, write))
@@ -69,6 +69,6 @@ async def _send_recording(pipe: Pipe, port: Port, offset: int) -> None:
             offset += len(data)
         elif told != port.problem:
             told = port.problem
-            await pipe.send(encode(Changed(told)))
+            await pipe.send(encode(Changed(told, port.closed_on_purpose)))
         else:
             await change.wait()

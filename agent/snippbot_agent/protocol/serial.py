@@ -26,7 +26,7 @@ class Written(_Tagged):
     offset: Offset  # where the recording stood just before the write, so where its reply starts
     now: Clock
     error: str = ""
-    gone: bool = False  # the error is that the port is not open
+    gone: bool = False  # the port is not open
 
 
 class Received(_Tagged):
@@ -46,6 +46,7 @@ class Changed(_Tagged):
     """Follows all that was received before the change."""
 
     problem: str  # why the port is not open; empty when it is open again
+    final: bool  # it was closed on purpose, so this recording has ended
 
 
 Report = Opening | Received | Written | Changed

@@ -33,10 +33,10 @@ class Mirror:
         self.failure: SnippbotError | None = None  # why the stream has ended
         self.pipe: Pipe | None = None
         self._device = device
-        self._recording_id = recording_id
+        self.recording_id = recording_id
         self._writer = new_id()
         self._has_history = offset == 0
-        self._wants_history = self._starts_over = False
+        self._wants_history = self._starts_over = self._final = False
         self._away: SnippbotError | None = None
         self._numbers = itertools.count()
         self._written: Written | None = None
@@ -49,7 +49,7 @@ class Mirror:
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         if not self._stream:
-            self.failure = None
+            self.failure, self.problem, self._final = None, "", False
             self._stream = spawn(self._run())
         self._users += 1
         try:
@@ -57,6 +57,7 @@ class Mirror:
         finally:
             self._users -= 1
             self._used_at = system.clock()
+            self._stop_if_final()
 
     async def next_change(self) -> None:
         """Raises once the stream has ended."""
@@ -75,6 +76,13 @@ class Mirror:
             async with self._writing:
                 starts = range(0, len(data) or 1, _WRITE_BYTES)
                 return min([await self._write(data[start : start + _WRITE_BYTES]) for start in starts])
+
+    async def is_open(self) -> bool:
+        """Ask the device whether the port is open and still adds to this recording."""
+        with contextlib.suppress(SerialDisconnected):
+            await self.write(b"")
+            return bool(self._written and not self._written.gone)
+        return False
 
     async def catch_up(self, *, with_history: bool = False) -> None:
         """Wait until all that the device has recorded by now is here."""
@@ -139,7 +147,7 @@ class Mirror:
     def _arguments(self) -> dict[str, object]:
         self._starts_over = self._wants_history and not self._has_history
         offset = 0 if self._starts_over else self.recording.end
-        return {"recording": self._recording_id, "offset": offset, "writer": self._writer}
+        return {"recording": self.recording_id, "offset": offset, "writer": self._writer}
 
     def _went_away(self, reason: SnippbotError | None) -> None:
         self.pipe, self._away = None, reason
@@ -172,7 +180,12 @@ class Mirror:
                 self._written = report
                 self._agent_ahead_by = report.now - system.clock()
             case Changed():
-                self.problem = report.problem
+                self.problem, self._final = report.problem, report.final
+                self._stop_if_final()
+
+    def _stop_if_final(self) -> None:
+        if self._final and not self._users:
+            self.stop()
 
     def _announce(self) -> None:
         self._changed.set()

@@ -49,7 +49,7 @@ class SerialPort:
         if isinstance(parity := settings.get("parity"), str):  # "N" and "E" too, as datasheets have them
             names = {"n": "none", "e": "even", "o": "odd", "m": "mark", "s": "space"}
             settings["parity"] = names.get(parity.strip().lower(), parity.strip().lower())
-        known = self.settings if self.recording_id and (self._mirror.problem or self._mirror.failure) else {}
+        known = self.settings if self.recording_id and not loop.run(self._mirror.is_open()) else {}
         given = known | {name: value for name, value in settings.items() if value is not None}
         opened = data_as(self.device.run("open_serial", args={**given, "path": self._name}), OpenPort)
         self.path = opened.path
