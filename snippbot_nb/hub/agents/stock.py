@@ -107,7 +107,7 @@ class StockLink(DeviceLink):
                 raise ValueError("a login goes on with capabilities_advertise")
             abilities = msgspec.convert(said.capabilities, _Abilities)
         said.platform, said.version, said.jobs = said.platform.lower(), f"snippbot-device {abilities.version}", []
-        return said, catalog_for(abilities.tools, on_windows=said.platform == "windows")
+        return said, catalog_for(abilities.tools)
 
     def start(self, hello: messages.Advertise) -> None:
         device = self._device

@@ -76,8 +76,17 @@ class Shell(
     cwd: Folder = "~"
 
     async def run(self, turn: Turn) -> Done:
-        # The tool is /bin/sh in the agent's own folder, and knows no deadline.
         script = self.script.removeprefix("\ufeff").replace("\r\n", "\n")
+        command = self._for_cmd(script.strip()) if turn.on_windows else self._for_sh(script, turn.start_by)
+        return await _run_program(turn, "bash", "command", command, self.cwd)
+
+    def _for_cmd(self, line: str) -> str:
+        if "\n" in line or self.cwd != "~":
+            raise CommandError(f"A stock agent on Windows takes one line for cmd, and no cwd. {UPGRADE}")
+        return f'cd /d "%USERPROFILE%" & {line or "rem"}'
+
+    def _for_sh(self, script: str, start_by: int) -> str:
+        """The tool is /bin/sh in the agent's own folder, and knows no deadline."""
         if script.lstrip().startswith("#!"):
             interpreter = script.lstrip()[2:].partition("\n")[0].strip().split(None, 1)
             start = f"printf %s {shlex.quote(script)} | {shlex.join(interpreter)} /dev/fd/3 3<&0 </dev/null"
@@ -86,11 +95,10 @@ class Shell(
         home, _, rest = self.cwd.partition("/")
         in_home = re.fullmatch(r"~[\w.-]*", home)
         folder = f"{home}/{shlex.quote(rest)}" if in_home else shlex.quote(posixpath.join(".", self.cwd))
-        command = (
-            f'[ "$(date +%s)" -le {turn.start_by} ] || {{ echo {TOO_LATE} >&2; exit 1; }}\n'
+        return (
+            f'[ "$(date +%s)" -le {start_by} ] || {{ echo {TOO_LATE} >&2; exit 1; }}\n'
             f"cd 2>/dev/null; cd {folder} 2>/dev/null || {{ echo {_NO_FOLDER} >&2; exit 1; }}\n{start}"
         )
-        return await _run_program(turn, "bash", "command", command, self.cwd)
 
 
 class Python(StockCommand, name="python", capability="execution.python", body="code", returns="Its output."):
@@ -144,6 +152,8 @@ class WriteFile(
         except UnicodeDecodeError:
             raise CommandError(f"A stock agent cannot write content that is not UTF-8 text. {UPGRADE}") from None
         path = await _absolute(turn, self.path)
+        if turn.on_windows and "\n" in text:
+            raise CommandError(f"A stock agent on Windows would alter the line ends of {self.path}. {UPGRADE}")
         _checked(await turn.call("write_file", path=path, content=text))
         return Done(data={"path": path, "size": len(self.content)})
 
@@ -192,15 +202,13 @@ class GetSystemInfo(StockCommand, name="get_system_info", capability="system.inf
 COMMANDS = {command.declared.name: command for command in StockCommand.__subclasses__()}
 
 
-def catalog_for(tools: Collection[str], *, on_windows: bool) -> Catalog:
+def catalog_for(tools: Collection[str]) -> Catalog:
     specs = {name: describe(command) for name, command in COMMANDS.items()}
     for name, spec in specs.items():
         if (tool := COMMANDS[name].needs) not in tools:
             spec.unavailable = (
                 f'It is turned off. Add "{tool}" to `capabilities` in the agent\'s config and restart it.'
             )
-    if on_windows:
-        specs["shell"].unavailable = f"A stock agent on Windows takes no script. {UPGRADE}"
     return catalog_of(msgspec.json.encode(list(specs.values())))
 
 
@@ -232,10 +240,11 @@ async def _absolute(turn: Turn, path: str) -> str:
     """A stock agent knows no `~`, and starts a relative path from wherever it was started."""
     if path.startswith("/") or (turn.on_windows and re.match(r"[A-Za-z]:[\\/]|\\\\", path)):
         return path
-    if not turn.on_windows and not re.match("~[^/]", path):
-        home = await turn.call("bash", command='printf %s "$HOME"', timeout=10)
-        if home.success and home.output.startswith("/"):
-            return posixpath.join(home.output, re.sub("^~/*", "", path))
+    if not re.match(r"~[^/\\]", path):
+        ask = "echo %USERPROFILE%" if turn.on_windows else 'echo "$HOME"'
+        home = await turn.call("bash", command=ask, timeout=10)
+        if home.success and (folder := home.output.rstrip("\r\n")):
+            return posixpath.join(folder, re.sub(r"^~[/\\]*", "", path))
     raise CommandError(f"This stock agent cannot tell where {path} is. Give an absolute path.")
 
 
