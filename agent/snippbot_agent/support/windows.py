@@ -18,10 +18,8 @@ from typing import IO, Any
 import psutil
 
 from snippbot_agent.protocol.limits import MIB
+from snippbot_agent.support import windows_jobs
 from snippbot_agent.support.threads import in_thread, spawn
-from snippbot_agent.support.windows_jobs import kernel32
-from snippbot_agent.support.windows_jobs import session_of as session_of
-from snippbot_agent.support.windows_jobs import start_session as start_session
 from snippbot_agent.support.windows_scripts import script_command as script_command
 
 assert sys.platform == "win32"
@@ -30,6 +28,8 @@ HAS_UNIX_SOCKETS = False
 OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 """Popen keywords for a job: a hidden console of its own, out of reach of a Ctrl-C in ours."""
 JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+start_session = windows_jobs.start_session
+session_of = windows_jobs.session_of
 
 _STOP_CHECK_S = 0.2
 
@@ -94,7 +94,7 @@ class PipeReader:
                     await self._drained.wait()
             if not self._drained.is_set():
                 # A background child holds the pipe open. Only a read that waits on an empty pipe can be cancelled.
-                kernel32.CancelIoEx(wintypes.HANDLE(self._handle), None)
+                windows_jobs.kernel32.CancelIoEx(wintypes.HANDLE(self._handle), None)
 
     def _ask(self) -> None:
         if not self._reading and not self._paused:
