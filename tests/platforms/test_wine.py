@@ -177,6 +177,27 @@ def test_files(agent, pc, tmp_path):
     assert [row["name"] for row in pc.run("list_directory", path="a").data] == ["b.bin"]
 
 
+def test_put_and_get(pc, tmp_path):
+    (tmp_path / "sent/é").mkdir(parents=True)
+    content = os.urandom(3_000_000) + b"\r\n\x1a\n"
+    (tmp_path / "sent/é/data").write_bytes(content)
+    for _ in range(2):
+        pc.put(tmp_path / "sent", "~/copy")
+    pc.get("copy", tmp_path / "back")
+    assert (tmp_path / "back/é/data").read_bytes() == content
+
+
+def test_processes_are_listed(pc):
+    assert "python.exe" in [row["name"] for row in pc.run("list_processes").data]
+
+
+def test_it_restarts_from_one_of_its_own_jobs(agent, pc):
+    before = (agent.folder / "agent.pid").read_text()
+    assert "is restarting" in pc.shell("#!cmd\npython -m snippbot_agent restart").stdout
+    assert pc.shell("#!cmd\necho back").stdout == "back\r\n"
+    assert (agent.folder / "agent.pid").read_text() != before
+
+
 def test_it_stops_when_asked_and_starts_again(agent, pc):
     job = pc.start("shell", script=f"#!cmd\n{SLEEP}")
     running = wait_until(lambda: sleepers(job.id))

@@ -216,6 +216,11 @@ def replace(source: str | Path, target: str | Path) -> None:
     os.replace(source, target)
 
 
+def remove(path: Path) -> None:
+    """For a file that another process may be reading. One that is missing is no error."""
+    path.unlink(missing_ok=True)
+
+
 def sync_folder(folder: Path) -> None:
     fd = os.open(folder, os.O_RDONLY)
     try:

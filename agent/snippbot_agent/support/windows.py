@@ -194,12 +194,20 @@ def keep_send_queue_short(sock: Any) -> None:
 
 
 def replace(source: str | Path, target: str | Path) -> None:
-    """A file that is open cannot be replaced here. Readers and virus scanners soon let go."""
+    _once_closed(lambda: os.replace(source, target))
+
+
+def remove(path: Path) -> None:
+    _once_closed(lambda: path.unlink(missing_ok=True))
+
+
+def _once_closed(change: Callable[[], None]) -> None:
+    """A file that is open cannot be replaced or removed here. Readers and virus scanners soon let go."""
     for _ in range(50):
         with contextlib.suppress(PermissionError):
-            return os.replace(source, target)
+            return change()
         time.sleep(0.01)
-    return os.replace(source, target)
+    return change()
 
 
 def sync_folder(folder: Path) -> None:
