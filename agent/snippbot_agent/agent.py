@@ -42,6 +42,7 @@ async def _serve(device: DeviceContext) -> tuple[str, ...] | None:
     registry = Registry(device.config)
     for problem in registry.problems:
         log.warning("%s", problem)
+    device.report(plugin_problems=registry.problems[:20])
     runner = Runner(device, registry)
     uplink = Uplink(device, runner, registry)
     stop_request, restart_request = asyncio.Event(), RestartRequest(device.paths)

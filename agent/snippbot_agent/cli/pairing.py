@@ -52,3 +52,5 @@ def pair(
     typed_code = "".join([code or "", *rest_of_code]) or click.prompt("Pairing code")
     identity = asyncio.run(pairing.pair(options.paths, config, typed_code, addresses))
     click.echo(f"Paired as {identity.name}. `snippbot-device start` brings it online.")
+    if config.capabilities is not None:
+        click.echo("Its config limits what it may do. `snippbot-device capabilities` shows how.")
