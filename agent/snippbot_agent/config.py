@@ -1,5 +1,6 @@
 """The agent's config.toml, whose keys may stand flat or in their sections."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -67,15 +68,16 @@ _SECTIONS = {
 def load_config(path: Path) -> Config:
     """The settings in `path`, or the defaults if there is no such file."""
     try:
-        document = tomllib.loads(_read(path))
+        document = tomllib.loads(text := _read(path))
     except tomllib.TOMLDecodeError as error:
-        raise InvalidInput(f"{path} is not valid TOML: {error}. Mend that line.") from None
+        raise InvalidInput(f"{path} is not valid TOML: {error}. {_advice(text, str(error))}") from None
     values = _flatten(document, path)
     if isinstance(version := values.get("config_version"), int) and version > FORMAT_VERSION:
         raise VersionMismatch(f"{path} was written by a newer agent. Install that version again.")
     # A misspelt restriction must not pass for no restriction.
     if unknown := sorted(values.keys() - set(_KEYS)):
-        raise InvalidInput(f"{path} has an unknown setting, {unknown[0]!r}. {suggest(unknown[0], _KEYS)}")
+        what, known = ("section", _SECTIONS) if isinstance(values[unknown[0]], dict) else ("setting", _KEYS)
+        raise InvalidInput(f"{path} has an unknown {what}, {unknown[0]!r}. {suggest(unknown[0], known)}")
     try:
         return msgspec.convert(values, Config, strict=False)
     except msgspec.ValidationError as error:
@@ -120,6 +122,25 @@ def _read(path: Path) -> str:
         raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def _advice(text: str, error: str) -> str:
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1] if number else ""
+    if "\\" in line:
+        return "Put a path that has backslashes in single quotes."
+    if re.search("[\u00a0\u2018-\u201e]", line):
+        return "That line has a curly quote or a no-break space. Type it again with plain ones."
+    return 'Mend that line. Text goes in quotes, as in device_name = "pi".'
+
+
+def _tidy(key: str, value: object) -> object:
+    if isinstance(value, str):
+        return value.strip().lower() if key in ("transport", "hub_pin") else value.strip()
+    # ["A, B"] must not pass for one name that matches nothing.
+    if key in ("blocked_env_vars", "capabilities") and isinstance(value, list):
+        return [name for item in value for name in (item.replace(",", " ").split() if isinstance(item, str) else [item])]
+    return value
+
+
 def _plain(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
@@ -132,6 +153,7 @@ def _flatten(document: dict[str, Any], path: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, entry in document.items():
         for key, value in entry.items() if _is_section(name, entry) else [(name, entry)]:
+            value = _tidy(_plain(key), value)
             if values.setdefault(_plain(key), value) != value:
                 raise InvalidInput(f"{path} sets {_plain(key)} twice, to different values. Remove one.")
     return values

@@ -67,6 +67,7 @@ def test_the_same_settings_typed_another_way(file, edit):
         ('[securty]\nallowed_paths = ["~/a"]', "Did you mean 'security'"),
         ('allowed_paths = "~/a"', "allowed_paths"),
         ('allowed_paths = ["C:\\Users\\pi"]', "single quotes"),
+        ("daemon_url = “wss://hub.test”", "curly quote"),
         ("max_timeout = 0", "max_timeout"),
         ("max_timeout = nan", "max_timeout"),
         ('transport = "carrier pigeon"', "transport"),
@@ -80,6 +81,11 @@ def test_a_broken_config_gets_one_message_and_is_left_alone(file, line, said):
         (message,) = device(file, command, code=1).splitlines()
         assert said in message and str(file) in message
     assert file.read_text() == broken
+
+
+def test_names_in_one_string_are_each_blocked(file):
+    file.write_text('blocked_env_vars = ["DATABASE_URL, AWS_*", " PGPASS"]')
+    assert load_config(file).blocked_env_vars == ["DATABASE_URL", "AWS_*", "PGPASS"]
 
 
 def test_configure_changes_the_address_and_keeps_the_rest(file):

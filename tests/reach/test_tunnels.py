@@ -111,8 +111,9 @@ def test_a_client_goes_through_a_tunnel_that_the_authorities_vouch_for(box, yard
 def test_a_device_and_a_client_go_through_jupyters_proxy(box, yard):
     port = free_port()
     options = f"--ip=127.0.0.1 --port={port} --ServerApp.port_retries=0 --allow-root --no-browser"
-    command = [sys.executable, "-m", "jupyter_server", *options.split()]
-    env = box.env | {"JUPYTER_TOKEN": "jupyters-own"}
+    only_the_proxy = "--ServerApp.jpserver_extensions=jupyter_server_proxy=True"
+    command = [sys.executable, "-m", "jupyter_server", *options.split(), only_the_proxy]
+    env = box.env | {"JUPYTER_TOKEN": "jupyters-own", "JUPYTER_NO_CONFIG": "1"}
     with subprocess.Popen(command, env=env, cwd=box.home, stderr=subprocess.DEVNULL) as jupyter:
         try:
             wait_until(lambda: is_listening(port))

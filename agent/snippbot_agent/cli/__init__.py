@@ -17,6 +17,7 @@ _MODULES = {
     "status": "running",
     "capabilities": "listing",
     "service": "service",
+    "panel": "panel",
 }
 
 

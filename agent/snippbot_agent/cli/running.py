@@ -140,7 +140,7 @@ def await_link(paths: AgentPaths) -> str:
     deadline = time.monotonic() + _FIRST_LOGIN_PATIENCE_S
     while LinkStatus.load(paths) == LinkStatus() and time.monotonic() < deadline:
         time.sleep(0.01)
-    if (link := LinkStatus.load(paths)) and not paths.daemon.is_running():
+    if (link := LinkStatus.load(paths)) and link.revoked:
         raise PermissionDenied(link.problem)
     return _describe_link(paths)
 
