@@ -117,8 +117,8 @@ class Hub(Shown, HubMetrics, HubTokens):
                 new_feeds.append(feed := Feed(record.id, store, wants_log=False))
                 feed.update(record)
             jobs.append(Job(self, feed, record))
-        if new_feeds:
-            self.connection.follow(new_feeds)
+        if unfinished := [feed for feed in new_feeds if not feed.done]:
+            self.connection.follow(unfinished)
         return jobs[0] if len(jobs) == 1 else FleetJobs(jobs)
 
     def history(

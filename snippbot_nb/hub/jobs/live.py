@@ -65,6 +65,9 @@ class Watcher:
         self.catching_up = asyncio.Lock()  # one block in memory at a time, however many jobs it follows
 
     def follow(self, job: LiveJob, offset: int | None) -> "Follower":
+        # Calls are served side by side, so a wish for changes alone may land after a later wish for output.
+        if offset is None and (follower := self.following.get(job.record.id)):
+            return follower
         self.unfollow([job.record.id])
         follower = Follower(self, job, offset)
         if not self.outbox.closed:
