@@ -85,6 +85,13 @@ def test_an_x_server_that_has_ended(desk):
         desk.screenshot(display=second.name)
 
 
+def test_an_x_server_that_hangs_holds_nothing_up(fleet, desk, display, noise):
+    with display.frozen():
+        assert desk.run("screenshot", timeout=0.3, check=False).status == "timeout"
+    assert desk.screenshot().tobytes() == noise.tobytes()
+    assert not any("PIL" in part.path for part in fleet.agents["desk"].process.memory_maps())
+
+
 def colour_of(view):
     return view.frame and tuple(round(part / 255) for part in Image.open(io.BytesIO(view.frame)).getpixel((5, 5)))
 
@@ -109,7 +116,8 @@ def test_a_live_view_sends_only_changes_and_stops_when_closed(fleet, desk, displ
     desk.unblock()
     wait_until(lambda: colour_of(view) == (0, 1, 0) and view.state == "live")
     view.close()
-    wait_until(lambda: not desk.refresh()[0].open_jobs)
+    wait_until(lambda: set(fleet.history("desk").query("command == 'watch_screen'")["state"]) == {"completed"})
+    assert len(fleet.agents["desk"].process.children()) <= 1  # the reader that screenshots share may linger
 
 
 def test_a_live_view_says_why_it_cannot_run(desk, kiosk):

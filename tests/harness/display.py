@@ -1,6 +1,8 @@
 """An Xvfb screen whose pixels a test sets."""
 
+import contextlib
 import os
+import signal
 import struct
 import subprocess
 import tempfile
@@ -10,13 +12,13 @@ from . import require_program
 
 
 class Display:
-    def __init__(self, size=(320, 200), name=None):
+    def __init__(self, size=(320, 200)):
         self.size = size
         self._folder = tempfile.TemporaryDirectory(prefix="snb-x-")
         ready, announce = os.pipe()
         options = ["-screen", "0", "{}x{}x24".format(*size), "-fbdir", self._folder.name, "-displayfd", str(announce)]
         self._server = subprocess.Popen(
-            [require_program("Xvfb"), *filter(None, [name]), *options, "-noreset", "-nocursor", "-nolisten", "tcp"],
+            [require_program("Xvfb"), *options, "-noreset", "-nocursor", "-nolisten", "tcp"],
             pass_fds=[announce],
             stderr=subprocess.DEVNULL,
         )
@@ -29,6 +31,14 @@ class Display:
             header = struct.unpack(">20I", memory.read(80))  # XWD: the header, the colour map, the pixels
             memory.seek(header[0] + 12 * header[19])
             memory.write(image.tobytes("raw", "BGRX"))
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self._server.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._server.send_signal(signal.SIGCONT)
 
     def __enter__(self):
         return self

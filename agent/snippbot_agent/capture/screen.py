@@ -1,21 +1,36 @@
-"""Reading the screen's pixels. All of it blocks."""
+"""The program that reads the screen. It answers each `Look` on its stdin with a `Capture` on its stdout."""
 
 import io
 import os
 import re
+import struct
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
+
+from snippbot_agent.capture.apart import Capture
 from snippbot_agent.protocol.errors import CommandError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+LENGTH = struct.Struct("!I")  # comes before each message
 _WAYLAND = (
     "This desktop runs Wayland, which does not let programs read the screen. "
     "Log in with an X11 session (on a Raspberry Pi: raspi-config, Advanced Options, Wayland, X11)."
 )
+
+
+class Look(msgspec.Struct):
+    monitor: int
+    region: list[int] | None
+    scale: float
+    display: str
+    format: str = "jpeg"
+    allow_black: bool = False
+    live: bool = False  # give a picture, or a note as `data`, only if it differs from the last
 
 
 class BlackScreen(CommandError):
@@ -39,6 +54,36 @@ class Pixels(NamedTuple):
         # Nearly every screen is settled by its first rows.
         top = self.bgrx[:65536]
         return not any(top[channel::4].strip(b"\0") for channel in range(3)) and not self.image().getbbox()
+
+
+def answer_looks() -> None:
+    shown: Pixels | str | None = None
+    while header := sys.stdin.buffer.read(LENGTH.size):
+        look = msgspec.msgpack.decode(sys.stdin.buffer.read(*LENGTH.unpack(header)), type=Look)
+        try:
+            seen = _see(look)
+            capture = Capture() if seen == shown else _capture(seen, look)
+            shown = seen if look.live else None
+        except CommandError as error:
+            capture = Capture(error=str(error))
+        reply = msgspec.msgpack.encode(capture)
+        sys.stdout.buffer.writelines([LENGTH.pack(len(reply)), reply])
+        sys.stdout.buffer.flush()
+
+
+def _see(look: Look) -> Pixels | str:
+    try:
+        return grab(look.display, look.monitor, look.region, allow_black=look.allow_black)
+    except BlackScreen:
+        if not look.live:
+            raise
+        return "The screen is all black: it is asleep, locked or empty."
+
+
+def _capture(seen: Pixels | str, look: Look) -> Capture:
+    if isinstance(seen, str):
+        return Capture(data=seen)
+    return Capture(f"image/{look.format}", _encode(seen, look.scale, look.format))
 
 
 def grab(display: str, monitor: int, region: list[int] | None, *, allow_black: bool) -> Pixels:
@@ -66,7 +111,7 @@ def grab(display: str, monitor: int, region: list[int] | None, *, allow_black: b
         raise CommandError(f"Cannot read the screen {options.get('display', '')} ({error}).{advice}") from None
 
 
-def encode(pixels: Pixels, scale: float, image_format: str) -> bytes:
+def _encode(pixels: Pixels, scale: float, image_format: str) -> bytes:
     from mss.tools import to_png
     from PIL.Image import Resampling
 
@@ -105,3 +150,7 @@ def _x_display(asked: str) -> str:
     running = sorted(f":{socket.name[1:]}" for socket in Path("/tmp/.X11-unix").glob("X*"))
     advice = f"Pass display={running[0]!r}, or start it" if running else "No X server seems to run. Start the agent"
     raise CommandError(f"The agent has no DISPLAY. {advice} from the desktop.")
+
+
+if __name__ == "__main__":
+    answer_looks()

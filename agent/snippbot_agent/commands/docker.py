@@ -80,9 +80,7 @@ async def docker_list(command: DockerList, job: JobContext) -> list[ContainerRow
     code, listing = await _ask(job, "ps", *["--all"] * command.all, "--no-trunc", "--format", "{{json .}}")
     if code:
         return _exit(job, code)
-    keys = ("Names", "ID", "Image", "State", "Status", "Ports", "Command", "CreatedAt")
-    containers = [msgspec.json.decode(line) for line in listing.splitlines() if line.strip()]
-    return [ContainerRow(*(_unquoted(container.get(key) or "") for key in keys)) for container in containers]
+    return [_row(msgspec.json.decode(line)) for line in listing.splitlines() if line.strip()]
 
 
 @handles(DockerStart, missing=_missing)
@@ -138,8 +136,12 @@ def _flags(**values: str | int | None) -> list[str]:
     ]
 
 
-def _unquoted(value: object) -> str:
-    return str(value).removeprefix('"').removesuffix('"')
+def _row(container: dict[str, object]) -> ContainerRow:
+    keys = ("Names", "ID", "Image", "State", "Status", "Ports", "Command", "CreatedAt")
+    row = ContainerRow(*(str(container.get(key) or "") for key in keys))
+    with contextlib.suppress(msgspec.DecodeError):  # Docker quotes it, in all but rare cases as JSON would
+        row.command = msgspec.json.decode(row.command, type=str)
+    return row
 
 
 async def _run(job: JobContext, *arguments: str, stdin: bytes = b"") -> Exit:

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from snippbot_agent.capture import screen
+from snippbot_agent.capture.screen import Look
+from snippbot_agent.capture.screen_reader import ScreenReader
 from snippbot_agent.commands import Contract, JobContext, handles
 from snippbot_agent.optional import missing_libraries
 from snippbot_agent.protocol.capture import FramePart
 from snippbot_agent.protocol.errors import PipeBroken
 from snippbot_agent.protocol.limits import CHUNK_BYTES
 from snippbot_agent.support.pipe import Pipe
-from snippbot_agent.support.threads import in_thread
 
 _FRAMES_UNDER_WAY = 2
 
@@ -35,7 +35,7 @@ class Screenshot(_OfScreen, name="screenshot", capability="capture.screenshot", 
     allow_black: Annotated[bool, Meta(description="Accept a screen that is all black.")] = False
 
     def lane(self) -> str:
-        return "screenshot"  # each holds several copies of the screen in memory
+        return "screenshot"  # they share one ScreenReader
 
 
 class WatchScreen(_OfScreen, name="watch_screen", capability="display.remote_view", takes_slot=False, piped=True):
@@ -49,22 +49,21 @@ def _missing() -> str:
 
 
 @handles(Screenshot, missing=_missing)
-def screenshot(command: Screenshot, job: JobContext) -> dict[str, int]:
-    pixels = screen.grab(command.display, command.monitor, command.region, allow_black=command.allow_black)
-    job.attach(f"image/{command.format}", screen.encode(pixels, command.scale, command.format))
-    return {"captured_width": pixels.size[0], "captured_height": pixels.size[1]}
+async def screenshot(command: Screenshot, job: JobContext) -> None:
+    capture = await job.device.service(ScreenReader).take(msgspec.convert(command, Look, from_attributes=True))
+    job.attach(capture.media_type, capture.picture)
 
 
 @handles(WatchScreen, missing=_missing)
 async def watch_screen(command: WatchScreen, job: JobContext) -> None:
-    pipe, room = job.pipe, asyncio.Semaphore(_FRAMES_UNDER_WAY)
+    pipe, reader, room = job.pipe, ScreenReader(job.device), asyncio.Semaphore(_FRAMES_UNDER_WAY)
 
     async def count_arrivals() -> None:
         while True:
             await pipe.receive()
             room.release()
 
-    tasks = [asyncio.create_task(count_arrivals()), asyncio.create_task(_send_changes(command, pipe, room))]
+    tasks = [asyncio.create_task(count_arrivals()), asyncio.create_task(_send_changes(command, reader, pipe, room))]
     try:
         await asyncio.gather(*tasks)
     except PipeBroken:
@@ -72,30 +71,20 @@ async def watch_screen(command: WatchScreen, job: JobContext) -> None:
     finally:
         for task in tasks:
             task.cancel()
+        await asyncio.wait(tasks)
+        await reader.close()
 
 
-async def _send_changes(command: WatchScreen, pipe: Pipe, room: asyncio.Semaphore) -> None:
+async def _send_changes(command: WatchScreen, reader: ScreenReader, pipe: Pipe, room: asyncio.Semaphore) -> None:
     """A slow link gets fewer frames, never old ones."""
-    shown: screen.Pixels | str | None = None
-
-    def changed_frame() -> tuple[bytes, str] | None:
-        nonlocal shown
-        now: screen.Pixels | str
-        try:
-            now = screen.grab(command.display, command.monitor, command.region, allow_black=False)
-        except screen.BlackScreen:
-            now = "The screen is all black: it is asleep, locked or empty."
-        if now == shown:
-            return None
-        shown = now
-        return (b"", now) if isinstance(now, str) else (screen.encode(now, command.scale, "jpeg"), "")
-
+    look = Look(command.monitor, command.region, command.scale, command.display, live=True)
     clock = asyncio.get_running_loop().time
     while True:
         await room.acquire()
         started = clock()
-        if frame := await in_thread(changed_frame):
-            jpeg, note = frame
+        capture = await reader.take(look)
+        jpeg, note = capture.picture, capture.data or ""
+        if jpeg or note:
             for start in range(0, len(jpeg) or 1, CHUNK_BYTES):
                 end = start + CHUNK_BYTES
                 await pipe.send(msgspec.msgpack.encode(FramePart(jpeg[start:end], end >= len(jpeg), note)))

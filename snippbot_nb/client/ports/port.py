@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import math
 import re
 import warnings
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, AnyStr, Self
 from snippbot_agent.protocol.errors import InvalidInput
 from snippbot_agent.protocol.limits import KIB, MIB
 from snippbot_agent.protocol.serial import OpenPort
+from snippbot_agent.support.recording import Recording
 from snippbot_nb.client import loop
 from snippbot_nb.client.ports.errors import SerialDisconnected, SerialOverflow, SerialTimeout
 from snippbot_nb.client.ports.mirror import Mirror
@@ -111,7 +113,8 @@ class SerialPort:
         """The whole recording, read or not: each `line`, and the `time` (UTC) at which it began to arrive."""
         import pandas as pd
 
-        dropped, lines = loop.run(self._lines())
+        recording = loop.run(self._whole_recording())
+        dropped, lines = recording.start, list(recording.lines())
         if dropped:
             lines = lines[1:]  # its beginning is gone, and half a number would pass for a reading
             warnings.warn(
@@ -187,10 +190,9 @@ class SerialPort:
                 raise
             warnings.warn(f"{error} Only what had reached this kernel is left.", stacklevel=1)
 
-    async def _lines(self) -> tuple[int, list[tuple[float, bytes]]]:
+    async def _whole_recording(self) -> Recording:
         await self._fetch_history()
-        recording = self._mirror.recording
-        return recording.start, list(recording.lines())
+        return copy.deepcopy(self._mirror.recording)
 
     def _require_no_gap(self) -> None:
         if (dropped := self._mirror.recording.start - self._cursor) > 0:
