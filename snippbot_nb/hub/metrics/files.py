@@ -1,0 +1,99 @@
+"""Reading and writing beats. All of it blocks.
+
+A Parquet file is in order of `device`, the number that metrics.db gives it, and `time`; the rest are figures.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
+
+from snippbot_agent.protocol.errors import SnippbotError
+from snippbot_agent.support.system import system
+from snippbot_nb.hub.database import sync_file
+from snippbot_nb.hub.metrics.archive import File, files_between
+from snippbot_nb.hub.metrics.rows import END_MS, TIME, Column, Integers, Rows, as_arrow, concatenate
+
+_ROW_GROUP = 32_768  # the least that a query for one device reads of a file
+
+
+def read_unsealed(db: sqlite3.Connection, condition: str, figures: Sequence[str]) -> Rows:
+    """The beats in SQLite that meet `condition`, once each and in key order."""
+    listed, lines = db.execute(
+        f"SELECT group_concat(device * {END_MS} + time_ms), CAST(group_concat(figures, char(10)) AS BLOB) "
+        f"FROM beats WHERE {condition}"
+    ).fetchone()
+    keys, order = np.unique(np.fromstring(listed or "", np.int64, sep=","), return_index=True)
+    columns: dict[str, Column] = {}
+    if lines and figures:
+        schema = pa.schema([(name, pa.float64()) for name in figures])
+        options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        table = pyarrow.json.read_json(pa.BufferReader(lines), parse_options=options)
+        columns = {name: table[name].to_numpy()[order] for name in figures if table[name].null_count < len(table)}
+    return Rows(keys // END_MS, keys % END_MS, columns)
+
+
+def read_file(path: Path, figures: Sequence[str] | None = None, devices: Integers | None = None) -> Rows:
+    """`devices`, in order, narrows what is read; the beats of others may still be among it."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            stored = file.schema_arrow.names[2:]
+            names = stored if figures is None else [name for name in figures if name in stored]
+            groups = [
+                number
+                for number in range(file.num_row_groups)
+                if devices is None or _holds_any(file.metadata.row_group(number), devices)
+            ]
+            table = file.read_row_groups(groups, ["device", "time", *names])
+    except FileNotFoundError:
+        raise
+    except (pa.ArrowInvalid, OSError) as error:
+        raise SnippbotError(
+            f"The hub cannot read {path}: {error}. Restore it from a backup, or delete it to go on without it."
+        ) from None
+    columns = {name: table[name].to_numpy() for name in names}
+    return Rows(table["device"].to_numpy(), table["time"].to_numpy().view(np.int64), columns)
+
+
+def seal(db: sqlite3.Connection, path: Path, condition: str, figures: Sequence[str]) -> File | None:
+    rows = read_unsealed(db, condition, figures)
+    if rows.count:
+        for file in files_between(db, int(rows.times_ms.min()), int(rows.times_ms.max()) + 1):
+            rows = rows.without(read_file(path.with_name(file.name), [], rows.devices))
+    return _write(path, rows, 0)
+
+
+def merge(path: Path, files: Sequence[File], level: int, since_ms: int) -> File | None:
+    rows = concatenate([read_file(path.with_name(file.name)) for file in files])
+    order = np.argsort(rows.keys(), kind="stable")
+    return _write(path, rows.take(order[rows.times_ms[order] >= since_ms]), level)
+
+
+def _holds_any(group: pq.RowGroupMetaData, devices: Integers) -> bool:
+    span = group.column(0).statistics
+    return bool(np.searchsorted(devices, span.min) < np.searchsorted(devices, span.max, side="right"))
+
+
+def _write(path: Path, rows: Rows, level: int) -> File | None:
+    if not rows.count:
+        return None
+    arrays = {"device": as_arrow(rows.devices, pa.int64()), "time": as_arrow(rows.times_ms, TIME)}
+    arrays |= {name: as_arrow(column, pa.float64()) for name, column in rows.figures.items()}
+    schema = pa.schema([pa.field(name, array.type, nullable=False) for name, array in arrays.items()])
+    pq.write_table(
+        pa.Table.from_arrays(list(arrays.values()), schema=schema),
+        path,
+        row_group_size=_ROW_GROUP,
+        compression="zstd",
+        use_dictionary=["device", *rows.figures],
+        column_encoding={"time": "DELTA_BINARY_PACKED"},
+        write_statistics=["device", "time"],
+        write_page_checksum=True,
+    )
+    sync_file(path)
+    system.sync_folder(path.parent)
+    return File(path.name, level, int(rows.times_ms.min()), int(rows.times_ms.max()), rows.cells)
