@@ -5,9 +5,10 @@ import fnmatch
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from snippbot_agent.jobs.context import JobContext
 from snippbot_agent.jobs.tree import JOB_VARIABLE, end_tree
@@ -23,16 +24,19 @@ def inherited_environment(*blocked: str) -> Mapping[str, str]:
     """The agent's own variables without its secrets, and without those that match `blocked`."""
     secret = re.compile("|".join(fnmatch.translate(name.strip()) for name in _SECRET_NAMES + blocked), re.IGNORECASE)
     kept = {name: value for name, value in os.environ.items() if not secret.match(name)}
-    # On a pipe, Python would hold its output back until it exits.
-    return {"PYTHONUNBUFFERED": "1", **kept}
+    return {**system.JOB_ENVIRONMENT, **kept}
 
 
-def job_environment(job: JobContext, given: Mapping[str, str | int | float]) -> dict[str, str]:
+def job_variables(job: JobContext, given: Mapping[str, str | int | float]) -> dict[str, str]:
+    """What a job sets on top of what it inherits."""
     for name, value in given.items():
         if not name or "=" in name or "\0" in f"{name}{value}":
             raise CommandError(f"{name!r} cannot be set: a name holds no '=', and a variable no NUL character.")
-    inherited = inherited_environment(*job.device.config.blocked_env_vars)
-    return {**inherited, **{name: str(value) for name, value in given.items()}, JOB_VARIABLE: job.id}
+    return {**{name: str(value) for name, value in given.items()}, JOB_VARIABLE: job.id}
+
+
+def job_environment(job: JobContext, given: Mapping[str, str | int | float]) -> dict[str, str]:
+    return {**inherited_environment(*job.device.config.blocked_env_vars), **job_variables(job, given)}
 
 
 def working_folder(cwd: str) -> str:
@@ -43,17 +47,23 @@ def working_folder(cwd: str) -> str:
     return folder
 
 
-def read_into(job: JobContext, channel: Channel, fd: int) -> system.PipeReader:
-    """Copy a pipe into the job's output, no faster than the link takes it. Await `finish()` at the end."""
+def read_paced(
+    job: JobContext, fd: int, deliver: Callable[[memoryview], None], kind: type[system.PipeReader] = system.PipeReader
+) -> system.PipeReader:
+    """Read a pipe that feeds the job's output, no faster than the link takes it. Await `finish()` at the end."""
 
-    def deliver(data: memoryview) -> None:
-        job.write(channel, data)
+    def deliver_and_pace(data: memoryview) -> None:
+        deliver(data)
         if job.congested:
             reader.pause()
             job.when_clear(reader.resume)
 
-    reader = system.PipeReader(fd, deliver)
+    reader = kind(fd, deliver_and_pace)
     return reader
+
+
+def read_into(job: JobContext, channel: Channel, fd: int) -> system.PipeReader:
+    return read_paced(job, fd, partial(job.write, channel))
 
 
 async def run_process(
@@ -62,7 +72,7 @@ async def run_process(
     """Its exit code. On timeout or cancel its whole tree ends; after a normal exit its children are left alone."""
     (stdout_read, stdout), (stderr_read, stderr) = os.pipe(), os.pipe()
     try:
-        process = subprocess.Popen(
+        process = start_process(
             argv,
             stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
             stdout=stdout,
@@ -71,28 +81,45 @@ async def run_process(
             env=env,
             **system.OWN_GROUP,
         )
-    except (OSError, ValueError) as error:
+    except CommandError:
         os.close(stdout_read)
         os.close(stderr_read)
-        raise CommandError(f"Cannot start {argv[0]}: {error}") from None
+        raise
     finally:
         os.close(stdout)
         os.close(stderr)
-    job.note_process(process.pid)
     readers = [read_into(job, Channel.STDOUT, stdout_read), read_into(job, Channel.STDERR, stderr_read)]
+    try:
+        return await supervise(job, process, stdin)
+    finally:
+        for reader in readers:
+            await reader.finish()
+
+
+def start_process(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(argv, **options)
+    except (OSError, ValueError) as error:
+        raise CommandError(f"Cannot start {argv[0]}: {error}") from None
+
+
+async def supervise(job: JobContext, process: "subprocess.Popen[bytes]", stdin: bytes) -> int:
+    job.note_process(process.pid)
     feeding = asyncio.create_task(_feed(process, stdin)) if stdin else None
     try:
         return system.exit_code_of(await system.wait_for_exit(process))
     except asyncio.CancelledError:
-        if survivors := await end_tree(job.id, process.pid):
-            job.print(f"The agent may not end these processes, which still run: {survivors}", stderr=True)
+        report_survivors(job, await end_tree(job.id, process.pid))
         process.poll()
         raise
     finally:
         if feeding:
             feeding.cancel()
-        for reader in readers:
-            await reader.finish()
+
+
+def report_survivors(job: JobContext, pids: list[int]) -> None:
+    if pids:
+        job.print(f"The agent may not end these processes, which still run: {pids}", stderr=True)
 
 
 async def _feed(process: "subprocess.Popen[bytes]", data: bytes) -> None:

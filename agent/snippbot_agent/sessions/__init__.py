@@ -1,0 +1,1 @@
+"""Shells and Pythons that stay alive between jobs. One job in a session is a cell."""
