@@ -20,7 +20,9 @@ from snippbot_agent.support.system import system
 
 _FLAGS = ("--norc", "--noprofile", "--noediting", "+H", "+m", "-i")
 _NAMES_BASH = re.compile(r"(?:\S*/env |\S*/)?(?:ba)?sh(?: (-[a-z]+(?: pipefail)?))?")
-_SETS_OPTIONS = re.compile(r"\bset\s+-")
+_SETS_OPTIONS = re.compile(rb"\bset\s+-")
+_SETS_EXTGLOB = re.compile(rb"\bshopt\s+-s\s[\w ]*\bextglob\b")
+_HAS_CODE = re.compile(rb"^[ \t]*[^#\s]", re.MULTILINE)
 _ANSWER_WITHIN_S = 0.5
 
 
@@ -50,7 +52,9 @@ class Bash(Interpreter):
             steps.append(f"\\builtin cd {quote(cell.cwd)} {errors}")
         script = self._script(cell, streams)
         path = quote(streams.file("cell", script))
-        if self._exits_on_error or _SETS_OPTIONS.search(script.decode()):  # where a syntax error would end the shell
+        if _SETS_EXTGLOB.search(script):  # it changes the grammar, and the cell is parsed before any of it runs
+            steps.append("\\builtin shopt -s extglob")
+        if self._exits_on_error or _SETS_OPTIONS.search(script):  # where a syntax error would end the shell
             steps.append(f"{self._bash} -O extglob -n {path} {errors}")
         # Last in the list, since bash ignores `set -e` anywhere else.
         steps.append(f"\\builtin . {path} <{quote(streams.stdin)} >{quote(streams.stdout)} {errors}")
@@ -58,12 +62,15 @@ class Bash(Interpreter):
 
     def _script(self, cell: Cell, streams: Streams) -> bytes:
         argv, _, content = system.script_command(cell.text, Path(), login=False)
+        named = _NAMES_BASH.fullmatch(" ".join(argv[:-1]))
+        if not named and content.lstrip().startswith(b"#!"):
+            content = join([*argv[:-1], streams.file("script", content)]).encode()
         # What comes before the script shares its first line, to keep the line numbers.
         before = 'eval "$__snb_login"; ' if cell.login and not self._logged_in else ""
+        before += f"set {named[1]}; " if named and named[1] else ""
         self._logged_in |= cell.login
-        if not (named := _NAMES_BASH.fullmatch(" ".join(argv[:-1]))) and content.lstrip().startswith(b"#!"):
-            return (before + join([*argv[:-1], streams.file("script", content)])).encode()
-        return (before + (f"set {named[1]}; " if named and named[1] else "")).encode() + content
+        # As one command, or this shell would go on with the next line after ${unset:?} and the like.
+        return b"{ %s%s\n\n}" % (before.encode(), content if _HAS_CODE.search(content) else b":")
 
     def _question(self) -> bytes:
         """A line of its own, because an interrupt or an error makes bash drop the rest of a line."""

@@ -23,7 +23,9 @@ def open_outlet(address: str) -> int:
     pid, handle = map(int, address.split())
     owner = _winapi.OpenProcess(_winapi.PROCESS_DUP_HANDLE, False, pid)
     try:
-        own = _winapi.DuplicateHandle(owner, handle, _winapi.GetCurrentProcess(), 0, False, _winapi.DUPLICATE_SAME_ACCESS)
+        own = _winapi.DuplicateHandle(
+            owner, handle, _winapi.GetCurrentProcess(), 0, False, _winapi.DUPLICATE_SAME_ACCESS
+        )
     finally:
         _winapi.CloseHandle(owner)
     return msvcrt.open_osfhandle(own, os.O_WRONLY | os.O_NOINHERIT)

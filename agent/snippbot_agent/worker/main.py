@@ -102,7 +102,9 @@ class Worker:
             try:
                 vars(self._module).update(values.unpack(packed))
             except ValueError as error:
-                raise Refusal(f"{sys.executable} cannot read the pushed values: {error}. The code did not run.") from None
+                raise Refusal(
+                    f"{sys.executable} cannot read the pushed values: {error}. The code did not run."
+                ) from None
 
     def _pull(self, names: list[str], limit: int) -> None:
         """Send those that can be sent, so that one wrong name does not cost a long job all its results."""

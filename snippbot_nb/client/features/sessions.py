@@ -8,7 +8,19 @@ from snippbot_nb.client.targets import DeviceBase, FleetBase
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMNS = ["name", "kind", "state", "interpreter", "cwd", "cells", "idle_seconds", "memory_mb", "pid", "job", "why_ended"]
+_COLUMNS = [
+    "name",
+    "kind",
+    "state",
+    "interpreter",
+    "cwd",
+    "cells",
+    "idle_seconds",
+    "memory_mb",
+    "pid",
+    "job",
+    "why_ended",
+]
 
 
 class DeviceSessions(DeviceBase):

@@ -16,7 +16,9 @@ class UnsupportedValue(TypeError):
 
 def unsupported(value: object) -> UnsupportedValue:
     kind = type(value)
-    name = kind.__qualname__ if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}.{kind.__qualname__}"
+    name = (
+        kind.__qualname__ if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}.{kind.__qualname__}"
+    )
     return UnsupportedValue(
         f"the type {name} is not supported. Convert it to plain values, bytes, a NumPy array or a DataFrame"
     )
