@@ -10,7 +10,7 @@ import pytest
 import snippbot_nb as snb
 from harness.trees import describe_tree, drafts_in, make_tree
 from snippbot_agent.protocol.limits import CHUNK_BYTES, MIB
-from snippbot_agent.support.transfer.disk import draft_path
+from snippbot_agent.support.transfer.draft import draft_path
 from snippbot_nb.client.files import progress, transfer
 
 noise = random.Random(0).randbytes

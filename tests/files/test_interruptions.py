@@ -13,7 +13,7 @@ from harness.relay import add_relayed_agent
 from harness.trees import drafts_in
 from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.support.transfer import sender
-from snippbot_agent.support.transfer.disk import Draft
+from snippbot_agent.support.transfer.draft import Draft
 from snippbot_nb.client.files.transfer import Transfer
 
 CONTENT = random.Random(0).randbytes(MIB) * 48  # more than a pipe's window

@@ -1,6 +1,7 @@
 """File calls for Linux and macOS; `windows_files` offers the same names."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import stat
@@ -36,12 +37,14 @@ def is_ours(fd: int) -> bool:
 
 
 def set_attributes(fd: int, path: str, mode: int | None, mtime_ns: int | None) -> None:
-    # FAT and network disks refuse what they cannot store.
-    with contextlib.suppress(PermissionError):
+    try:
         if mtime_ns is not None:
             os.utime(fd, ns=(mtime_ns, mtime_ns))
         if mode is not None:
             os.fchmod(fd, mode)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS):  # FAT and network disks
+            raise
 
 
 def keep_owner(fd: int, old: os.stat_result) -> None:

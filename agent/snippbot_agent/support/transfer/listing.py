@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 
 from snippbot_agent.protocol.limits import KIB
-from snippbot_agent.support.transfer.disk import DRAFT_SUFFIX, explain, file_system, printable, require_plain
+from snippbot_agent.support.transfer.disk import explain, file_system, printable, require_plain
+from snippbot_agent.support.transfer.draft import DRAFT_SUFFIX
 from snippbot_agent.support.transfer.messages import NOTES_KEPT, Entry, EntryKind
 
 _BATCH_BYTES = 256 * KIB

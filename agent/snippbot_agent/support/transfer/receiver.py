@@ -8,18 +8,18 @@ import stat
 import zlib
 from collections.abc import Iterator
 
+from msgspec import Struct
+
 from snippbot_agent.protocol.errors import CommandError, PipeBroken, ProtocolError
 from snippbot_agent.protocol.limits import CHUNK_BYTES, MIB
 from snippbot_agent.support.transfer.disk import (
-    DRAFT_SUFFIX,
-    Draft,
-    draft_path,
     explain,
     file_system,
     open_plain,
     printable,
     stat_or_none,
 )
+from snippbot_agent.support.transfer.draft import DRAFT_SUFFIX, Draft, Replacements, draft_path, unique_path
 from snippbot_agent.support.transfer.line import Line, decode
 from snippbot_agent.support.transfer.listing import link_stays_inside
 from snippbot_agent.support.transfer.messages import (
@@ -50,17 +50,16 @@ def is_empty(path: str) -> bool:
         return False
 
 
-class _File:
+class _File(Struct, gc=False):
     """An offered file that is not settled yet."""
 
-    __slots__ = ("crc", "draft", "entry", "offered_whole", "started", "target")
-
-    def __init__(self, entry: Entry, target: str) -> None:
-        self.entry = entry
-        self.target = target
-        self.draft: Draft | None = None
-        self.started = self.offered_whole = False
-        self.crc = 0
+    entry: Entry
+    target: str
+    in_new_folder: bool
+    draft: Draft | None = None
+    offered_whole: bool = False
+    started: bool = False
+    crc: int = 0
 
 
 class Receiver:
@@ -75,8 +74,9 @@ class Receiver:
         self._off_limits = off_limits
         self._summary = Summary()
         # Only these get content. Each is a real folder, and no entry can replace one, so nothing goes through a link.
-        self._folders: set[str] = set()
+        self._folders: dict[str, bool] = {}  # whether it is new
         self._files: dict[int, _File] = {}
+        self._replacements = Replacements()
         self._target = as_folder  # what an error is about
 
     def run(self, *, to_empty: bool) -> Summary:
@@ -90,15 +90,17 @@ class Receiver:
                 while self._files:
                     for piece in self._line.receive(Data).pieces:
                         self._take(piece)
+                self._replacements.wait()
         except PipeBroken:
             resumable = True
             raise
         except OSError as error:
             raise CommandError(explain(error, "write", self._target)) from None
         finally:
+            self._replacements.close()
             for file in self._files.values():
                 if file.draft:
-                    file.draft.close(keep=resumable and file.entry.size > CHUNK_BYTES)
+                    file.draft.close(keep=resumable)
         if not self._summary.path:
             raise ProtocolError("The other end offered nothing.")
         self._summary.left_out = [printable(note) for note in message.left_out[: NOTES_KEPT + 1]]
@@ -109,31 +111,34 @@ class Receiver:
         for index, entry in enumerate(entries):
             self._line.check()
             path = os.fsdecode(entry.path)
-            self._target = self._place(path, entry)
+            folder, _, name = path.rpartition("/")
+            self._target = self._place(path, folder, name) if path else self._place_root(entry)
             if entry.kind is EntryKind.FOLDER:
-                self._make_folder(entry)
-                self._folders.add(path)
+                self._folders[path] = self._make_folder(entry)
             elif entry.kind is EntryKind.LINK:
                 self._make_link(path, os.fsdecode(entry.link))
             else:
-                file = self._files[index] = _File(entry, self._target)
-                if not to_empty:
+                file = self._files[index] = _File(entry, self._target, self._folders.get(folder, False))
+                if not to_empty and not file.in_new_folder:
                     yield from self._held(index, file)
 
-    def _place(self, path: str, entry: Entry) -> str:
-        if not path and not self._summary.path and entry.kind is not EntryKind.LINK:
-            root = self._as_folder if entry.kind is EntryKind.FOLDER else self._as_file
-            self._target, self._summary.path = root, printable(root)
-            with contextlib.suppress(FileExistsError):  # a file is in the way, as the next call will say
-                os.makedirs(os.path.dirname(root), exist_ok=True)
-            return root
-        folder, _, name = path.rpartition("/")
+    def _place_root(self, entry: Entry) -> str:
+        if self._summary.path or entry.kind is EntryKind.LINK:
+            raise ProtocolError("The listing holds a second root, or a link as its root.")
+        root = self._as_folder if entry.kind is EntryKind.FOLDER else self._as_file
+        self._target, self._summary.path = root, printable(root)
+        with contextlib.suppress(FileExistsError):  # a file is in the way, as the next call will say
+            os.makedirs(os.path.dirname(root), exist_ok=True)
+        return root
+
+    def _place(self, path: str, folder: str, name: str) -> str:
         is_safe = file_system.is_plain_name(name) and not name.endswith(DRAFT_SUFFIX) and path[0] != "/"
         if not is_safe or folder not in self._folders:
             raise ProtocolError(f"The listing holds '{printable(path)}', which cannot be a path in the destination.")
         return f"{self._as_folder}{os.sep}{path.replace('/', os.sep)}"
 
-    def _make_folder(self, entry: Entry) -> None:
+    def _make_folder(self, entry: Entry) -> bool:
+        """Returns whether it is new. One that was there keeps its mode."""
         try:
             mode = entry.mode & _ALLOWED_MODE | 0o700
             os.mkdir(self._target, mode)
@@ -149,16 +154,17 @@ class Receiver:
                 raise CommandError(
                     f"{printable(self._target)} is the agent's own folder, which file commands never touch. Exclude it."
                 ) from None
-        else:
-            with contextlib.suppress(PermissionError):  # past the umask, keeping an inherited setgid bit
-                os.chmod(self._target, mode | os.stat(self._target).st_mode & stat.S_ISGID)
+            return False
+        with contextlib.suppress(PermissionError):  # past the umask, keeping an inherited setgid bit
+            os.chmod(self._target, mode | os.stat(self._target).st_mode & stat.S_ISGID)
+        return True
 
     def _make_link(self, path: str, link: str) -> None:
         if not link_stays_inside(path, link):
             raise ProtocolError(f"The listing holds '{printable(path)}', a link that leads out of the destination.")
         if os.path.islink(self._target) and os.readlink(self._target) == link:
             return
-        beside = draft_path(self._target, unique=True)
+        beside = unique_path(self._target)
         os.symlink(link, beside)
         try:
             os.replace(beside, self._target)
@@ -172,8 +178,8 @@ class Receiver:
             with contextlib.suppress(PermissionError):  # it can still be replaced
                 yield Held(index, entry.size, self._proof(file, old), whole=True)
                 file.offered_whole = True
-        if entry.size > CHUNK_BYTES and os.path.lexists(draft_path(file.target)):
-            draft = file.draft = Draft(file.target)
+        if entry.size >= CHUNK_BYTES and os.path.lexists(draft_path(file.target)):
+            draft = file.draft = Draft(file.target, resumable=True)
             if 0 < draft.size <= entry.size:
                 yield Held(index, draft.size, self._line.digest(draft.fd, draft.size), whole=False)
 
@@ -194,16 +200,13 @@ class Receiver:
             draft = self._write(file, piece)
             if piece.step is Step.MORE:
                 return
-            old = stat_or_none(file.target)
-            draft.commit(old, _mode(file.entry, old), file.entry.mtime_ns)
-            self._summary.copied += 1
-            self._count(draft.size)
+            self._commit(file, draft)
         if file.draft:
             file.draft.close()
         del self._files[piece.index]
 
     def _write(self, file: _File, piece: Piece) -> Draft:
-        draft = file.draft = file.draft or Draft(file.target)
+        draft = file.draft = file.draft or Draft(file.target, resumable=piece.step is Step.MORE)
         if not file.started:
             file.started = True
             draft.cut_to(min(piece.offset, draft.size))
@@ -217,6 +220,15 @@ class Receiver:
         self._line.done_bytes += len(piece.data)
         self._summary.sent_bytes += len(piece.data)
         return draft
+
+    def _commit(self, file: _File, draft: Draft) -> None:
+        self._summary.copied += 1
+        self._count(draft.size)
+        if not file.in_new_folder and (old := stat_or_none(file.target)):
+            file.draft = None
+            self._replacements.add(draft, old, _mode(file.entry, old), file.entry.mtime_ns)
+        else:
+            draft.commit(None, _mode(file.entry, None), file.entry.mtime_ns)
 
     def _keep(self, file: _File) -> None:
         content, old = open_plain(file.target)

@@ -78,11 +78,10 @@ class Sender:
                 resumed = each
         if held:
             file.seek(0)
-        if not resumed and found.st_size < CHUNK_BYTES:
-            if len(data := file.read(found.st_size + 1)) == found.st_size:
-                yield Piece(index, Step.LAST, 0, memoryview(data), zlib.crc32(data))
-                return
-        yield from self._stream(file, found, index, resumed)
+        if found.st_size < CHUNK_BYTES and len(data := file.read(found.st_size + 1)) == found.st_size:
+            yield Piece(index, Step.LAST, 0, memoryview(data), zlib.crc32(data))
+        else:
+            yield from self._stream(file, found, index, resumed)
 
     def _starts_with(self, file: io.FileIO, held: Held) -> bool:
         return self._line.digest(file.fileno(), held.size) == held.digest
