@@ -57,6 +57,7 @@ def send_jobs(devices: list[snb.Device], folder: Path, total: int) -> None:
 
 
 if __name__ == "__main__":
+    sys.stderr = open(Path(sys.argv[1]) / "client.log", "a", buffering=1)  # noqa: SIM115
     fleet = list(snb.connect().fleet("all"))
     with ThreadPoolExecutor(THREADS) as pool:
         for sender in [pool.submit(send_jobs, fleet, Path(sys.argv[1]), int(sys.argv[2])) for _ in range(THREADS)]:

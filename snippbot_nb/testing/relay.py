@@ -83,7 +83,6 @@ class Relay:
                 continue
             self._sockets |= {near, far}
             for source, sink in ((near, far), (far, near)):
-                source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(
                     target=self._copy, args=(source, sink, self._flowing, source is far), daemon=True
                 ).start()
@@ -92,6 +91,7 @@ class Relay:
         self, source: socket.socket, sink: socket.socket, flowing: threading.Event, carries_answers: bool
     ) -> None:
         with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(256 * 1024):
                 flowing.wait()
                 if not (carries_answers and self.drop_answers):

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.protocol.log import Attachment, Channel
 from snippbot_agent.support.files import private_opener
 from snippbot_agent.support.pipe import Pipe
+from snippbot_agent.support.system import system
 
 
 @dataclass
@@ -84,6 +85,7 @@ class JobContext:
 
     def note_process(self, pid: int) -> None:
         """Record the job's process, so that the agent's next run can end it if this one is killed."""
+        system.start_session(pid)
         self.device.spool.note_process(self.id, pid, time.time())
 
     @property
@@ -98,7 +100,8 @@ class JobContext:
                 file.write(content)
             yield
         finally:
-            path.unlink(missing_ok=True)
+            with suppress(OSError):  # on Windows, a background child may have it open
+                path.unlink()
 
     async def _write_and_drain(self, channel: Channel, data: bytes | memoryview) -> None:
         self.write(channel, data)

@@ -56,6 +56,8 @@ class Uplink:
                 problem = said
                 if revoked:
                     return
+            except Exception:  # a device behind NAT that gives up cannot be reached to be mended
+                log.exception("The link failed unexpectedly.")
             await asyncio.sleep(retry_delay(self._failures))
             self._failures += 1
 

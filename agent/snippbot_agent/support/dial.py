@@ -114,7 +114,8 @@ class SocketWire:
             raise LinkClosed("The connection to the hub closed.") from None
 
     def abort(self) -> None:
-        self._socket.transport.abort()
+        if not self._socket.transport.is_closing():
+            self._socket.transport.abort()
 
 
 async def open_socket(route: Route) -> SocketWire:

@@ -30,7 +30,7 @@ def write_private(path: Path, content: bytes, *, sync: bool = True) -> None:
             if sync:
                 file.flush()
                 os.fsync(fd)
-        os.replace(temporary, path)
+        system.replace(temporary, path)
     except BaseException:
         Path(temporary).unlink(missing_ok=True)
         raise
