@@ -150,8 +150,15 @@ def test_each_type_has_a_control_and_the_python_does_the_same(page, studio_hub, 
     expect(job).to_contain_text("exit code 0")
     shown = dict(row.split("\t") for row in job.locator("tr").all_inner_texts())
     assert {name: ast.literal_eval(text) for name, text in shown.items()} == {
-        **{"gain": 3, "ratio": 0.001, "mode": "slow", "verbose": False, "pins": [4, 17], "names": ["a b", "c'''"]},
-        **{"extra": {"k": [None]}, "blob": b'\0\xff"\\', "password": "pw!"},
+        "gain": 3,
+        "ratio": 0.001,
+        "mode": "slow",
+        "verbose": False,
+        "pins": [4, 17],
+        "names": ["a b", "c'''"],
+        "extra": {"k": [None]},
+        "blob": b'\0\xff"\\',
+        "password": "pw!",
     }
     page.get_by_text("In Python").click()
     expect(code := page.locator(".python code")).to_contain_text("password=password")
