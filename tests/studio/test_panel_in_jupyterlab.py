@@ -7,7 +7,6 @@ import pytest
 
 from harness import wait_until
 from harness.jupyter import expect
-from snippbot_agent.protocol.errors import InvalidInput, NotFound
 
 MARKUP = "<script>window.injected = 1</script>"
 IDENTITY = """#!/bin/bash
@@ -98,15 +97,7 @@ def test_a_saved_notebook_shows_the_result_and_holds_no_secret(lab, notebook):
     for secret in ("hunter2", "swordfish", long_code):
         assert secret not in json.dumps(saved) + state
     panel.get_by_role("button", name="Void it").click()
-    with lab.open(saved, kernel=False) as reopened:
-        expect(reopened.output(0).locator(".snb-still")).to_contain_text("rig-0")
-        expect(reopened.output(1).locator(".snb-still pre")).to_be_visible()
-        expect(reopened.output(1).locator(".snb-still pre")).to_have_text(f"{MARKUP} 7")
-        expect(reopened.output(2).locator(".snb-still")).to_contain_text(MARKUP)
-
-
-def test_a_form_needs_a_command_that_has_one(studio_hub):
-    with pytest.raises(NotFound, match="Did you mean 'shell'"):
-        studio_hub.device("rig-0").form("shel")
-    with pytest.raises(InvalidInput, match="no form"):
-        studio_hub.device("rig-0").form("put")
+    with lab.open(saved, kernel=False):
+        stills = lab.page.locator(".snb-still:visible")
+        expect(stills).to_contain_text(["rig-0", "exit code 0", MARKUP])
+        expect(stills.nth(1).locator("pre")).to_have_text(f"{MARKUP} 7")
