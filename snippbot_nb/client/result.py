@@ -13,6 +13,7 @@ from snippbot_agent.protocol.lifecycle import EXIT_CANNOT_START, Status
 from snippbot_agent.protocol.log import Attachment, Channel
 from snippbot_nb.client.errors import CommandFailed, FleetFailed
 from snippbot_nb.client.shown import Shown
+from snippbot_nb.client.values import FleetValues, pulled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,6 +70,11 @@ class Result(Shown):
     def attachments(self) -> list[Attachment]:
         """Pictures and other binary values."""
         return [Attachment.unpack(record) for record in log.records(self.job.feed.blocks(), Channel.ATTACHMENT)]
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The variables that a `python` job was asked to `pull`, by name."""
+        return pulled(self)
 
     def json(self) -> Any:
         """Its stdout, parsed as JSON."""
@@ -156,6 +162,11 @@ class FleetResults(Shown, Mapping[str, Result]):
     @property
     def ok(self) -> bool:
         return all(result.ok for result in self._results.values())
+
+    @cached_property
+    def values(self) -> FleetValues:  # type: ignore[override]
+        """The pulled variables, by name. Called, it gives the Results, as in any mapping."""
+        return FleetValues(self._results)
 
     @property
     def failed(self) -> "FleetResults":

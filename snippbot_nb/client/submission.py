@@ -23,7 +23,7 @@ from snippbot_agent.protocol.lifecycle import JobRecord
 from snippbot_agent.protocol.names import new_id
 from snippbot_agent.protocol.schema import size_of, to_wire
 from snippbot_agent.support.pipe import Pipe
-from snippbot_nb.client import waiting
+from snippbot_nb.client import values, waiting
 from snippbot_nb.client.errors import HubUnavailable
 from snippbot_nb.client.feed import Feed, OutputStore
 from snippbot_nb.client.job import Job, cancel_all, wait_for_output
@@ -48,6 +48,7 @@ class Order:
     timeout_ms: int | None
     label: str | None
     queue_for_s: float | None
+    upload: memoryview  # pushed values that follow on each job's pipe
 
     @classmethod
     def of(
@@ -63,6 +64,7 @@ class Order:
             raise InvalidInput(f"{twice[0]} is given both in args and as a keyword. Keep one.")
         # None means "the default", so that callers can pass their own optional arguments straight on.
         given = {**(args or {}), **{name: value for name, value in keywords.items() if value is not None}}
+        upload = values.pack_arguments(command, given)
         wire_args = to_wire(given, command)
         if size_of(wire_args) > limits.REQUEST_BYTES:
             raise LimitExceeded(limits.REQUEST_TOO_LARGE)
@@ -73,6 +75,7 @@ class Order:
             timeout_ms,
             label and label.strip(),
             None if queue_for is None else seconds(queue_for, "queue_for"),
+            upload,
         )
 
 
@@ -81,6 +84,8 @@ def submitted(
     hub: "Hub", devices: Sequence[DeviceRecord], order: Order, *, with_log: bool, pipe: bool = False
 ) -> Iterator[list[Job]]:
     """Send `order` and give its jobs at once. An interrupt inside the block cancels them."""
+    if pipe := pipe or bool(order.upload):
+        hub.connection.require_open()
     connection, store, now = hub.connection, OutputStore(), hub.connection.hub_time()
     window = (
         max(_SMALLEST_PIPE_WINDOW, min(limits.PIPE_WINDOW_BYTES, 2 * limits.PIPE_WINDOW_BYTES // len(devices))) * pipe
@@ -108,6 +113,8 @@ def submitted(
         # Once it may have been sent, only the hub can tell what became of it, which is worth a longer wait.
         reply = connection.start_call(call, feeds, limits.DELIVERY_S if connection.outbox else limits.LOGIN_S)
         reply.add_done_callback(partial(_accepted, jobs))
+        if order.upload:
+            values.start_uploads(feeds, order.upload)
         yield jobs
     except KeyboardInterrupt:
         if reply:
@@ -129,10 +136,10 @@ def start(hub: "Hub", devices: Sequence[DeviceRecord], order: Order, *, pipe: bo
 
     def decided(feed: Feed) -> bool:
         record = feed.record
+        if order.upload and feed.pipe and not (record and record.waiting):
+            return False  # the caller may exit next
         return bool(feed.failure or (record and (order.queue_for_s or record.waiting != "device")))
 
-    if pipe:
-        hub.connection.require_open()
     with submitted(hub, devices, order, with_log=pipe, pipe=pipe) as jobs:
         waiting.wait_until(jobs, decided)
     return jobs

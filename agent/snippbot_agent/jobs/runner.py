@@ -22,6 +22,7 @@ from snippbot_agent.protocol.lifecycle import EXIT_CANNOT_START, EXIT_TIMEOUT, O
 from snippbot_agent.protocol.log import Channel
 from snippbot_agent.protocol.messages import ToolRequest, ToolResult
 from snippbot_agent.registry import Registry
+from snippbot_agent.sessions.records import end_left_over_sessions
 from snippbot_agent.support.files import private_folder
 from snippbot_agent.support.pipe import Pipe
 
@@ -44,6 +45,7 @@ class Runner:
         spool = self._device.spool
         spooled = spool.jobs()
         await end_strays([job for job in spooled if not job.outcome])
+        await end_left_over_sessions(spool)
         for found in spooled:
             job = Job(found.id, JobLog.recovered(spool.logs / found.id, found.short_log), self.shipper.changed)
             job.outcome = found.outcome or Outcome("lost", error="The agent restarted before the job ended.")

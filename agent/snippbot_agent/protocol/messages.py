@@ -101,6 +101,7 @@ class Heartbeat(Message):
 class HeartbeatAck(Message):
     time: float = 0
     backlog: bool = False
+    refused: bool = False  # the hub did not take the beats, so the agent keeps them
 
 
 @message("facts")
