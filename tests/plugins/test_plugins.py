@@ -1,4 +1,4 @@
-"""An agent in an environment of its own: without the optional libraries, with the docs' plugin, and with broken ones."""
+"""An agent in its own environment: without the optional libraries, with the docs' plugin, and with broken ones."""
 
 import re
 import subprocess
@@ -139,6 +139,6 @@ def test_what_is_missing_comes_with_its_install_line(fleet, custom):
 
 
 def test_no_optional_library_is_imported_at_start():
-    start = "from snippbot_agent import config, registry; registry.Registry(config.Config()); import sys; print(*sys.modules)"
+    start = "import sys, snippbot_agent.registry as r; r.built_in_commands(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", start], text=True).split()
     assert not {"mss", "PIL", "cv2", "playwright", "numpy", "serial"} & set(loaded)

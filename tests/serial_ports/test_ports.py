@@ -2,13 +2,16 @@ import os
 import re
 import termios
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
 import snippbot_nb as snb
 from harness import wait_until
+from snippbot_agent.protocol.serial import Write, Written, decode_report, encode
 from snippbot_agent.support.recording import CAPACITY_BYTES
+from snippbot_nb.client import loop
 from snippbot_nb.client.endpoint import OwnHub
 from snippbot_nb.client.ports.errors import SerialDisconnected, SerialError, SerialOverflow, SerialTimeout
 
@@ -187,6 +190,32 @@ def test_a_write_that_is_held_up_fails(port, meter):
     port.configure(baud_rate=4_000_000)
     with pytest.raises(SerialError, match="stopped taking data"):
         port.write(bytes(1_000_000))
+
+
+def test_a_write_happens_once_and_never_late(pi, meter, port):
+    async def send(pipe, write):
+        await pipe.send(encode(write))
+        while not isinstance(report := decode_report(await pipe.receive()), Written):
+            pass
+        pipe.close()
+        return report.error
+
+    def on_a_new_stream(write):
+        job = pi.start("stream_serial", recording=port.recording_id, offset=0, writer="one", pipe=True)
+        return loop.run(send(job.pipe, write))
+
+    assert [on_a_new_stream(Write(0, b"once\n", start_by=1e9)) for _ in range(2)] == ["", ""]
+    assert "too late" in on_a_new_stream(Write(1, b"late\n", start_by=0))
+    port.query("ECHO end")
+    assert meter.heard == b"once\nECHO end\n"
+
+
+def test_a_close_wakes_a_reader_that_waits(port):
+    port.query("ECHO up")
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(port.readline, 60)
+        port.close()
+        assert isinstance(reading.exception(), SerialDisconnected)
 
 
 def test_the_plain_commands(pi, meter):

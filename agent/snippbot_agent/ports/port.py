@@ -155,7 +155,7 @@ class Port:
 def _open(path: str, settings: Settings) -> "Serial":
     from serial import Serial
 
-    handle = Serial(exclusive=True)
+    handle = Serial(exclusive=True, timeout=1)  # on Windows a cancel can miss a read that is just starting
     try:
         _apply(handle, settings)  # before it opens, so that DTR and RTS start as asked
         handle.port = path

@@ -32,7 +32,7 @@ class DeviceCapture(DeviceBase):
         return picture_of(self.run("camera_photo", camera=camera, **options).check())
 
     def browser_navigate(self, url: str, steps: Sequence[Mapping[str, Any]] = (), **options: Any) -> Page:
-        """Open a page and take steps such as `{"click": "#go"}`, `{"fill": "#name", "value": "x"}` and `{"wait": 2}`."""
+        """Open a page, and take steps like `{"click": "#go"}`, `{"fill": "#name", "value": "x"}` and `{"wait": 2}`."""
         return Page.of(self.run("browser_navigate", url=url, steps=steps, **options).check())
 
     def list_processes(self, **options: Any) -> "pd.DataFrame":

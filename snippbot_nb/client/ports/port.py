@@ -135,7 +135,6 @@ class SerialPort:
     def close(self) -> None:
         """Close the port on the device, for all its readers. What it recorded can still be read."""
         self.device.run("close_serial", path=self.path, recording=self.recording_id)
-        self.device.hub.connection.loop.call_soon_threadsafe(self._mirror.stop)
 
     def __enter__(self) -> Self:
         return self
