@@ -1,6 +1,7 @@
 """Heartbeats as DataFrames, and what goes into them."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,6 +11,7 @@ from snippbot_agent.protocol.errors import InvalidInput
 from snippbot_agent.protocol.metrics import QueryMetrics
 from snippbot_nb.client.connection import Connection
 from snippbot_nb.client.job import Job
+from snippbot_nb.client.result import FleetResults
 from snippbot_nb.client.selection import Selection, selector
 from snippbot_nb.client.targets import DeviceBase, FleetBase, Target
 from snippbot_nb.client.times import Duration, Moment, moment, seconds
@@ -73,9 +75,14 @@ class _Measured(Target):
     def track(self, name: str, script: str, **options: Any) -> Self:
         """Add the number that `script` prints to each heartbeat, as the column `name`, until `untrack`.
 
-        It is tried at once, and an error is raised if it prints no number.
+        Whenever it fails the figure is NaN. It is tried at once, and a warning tells of a failure then.
         """
-        self.run("track", name=name, script=script, **options)
+        returned = self.run("track", name=name, script=script, **options)
+        results = returned.values() if isinstance(returned, FleetResults) else [returned]
+        failed = [result for result in results if isinstance(result.data, dict) and result.data.get("problem")]
+        if failed:
+            where = failed[0].device + (f" and {len(failed) - 1} more" if len(failed) > 1 else "")
+            warnings.warn(f"{name} is NaN on {where} for now: {failed[0].data['problem']}", stacklevel=2)
         return self
 
     def untrack(self, name: str, **options: Any) -> Self:

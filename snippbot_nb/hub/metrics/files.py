@@ -16,7 +16,7 @@ from snippbot_agent.protocol.errors import SnippbotError
 from snippbot_agent.support.system import system
 from snippbot_nb.hub.database import sync_file
 from snippbot_nb.hub.metrics.archive import File, files_between
-from snippbot_nb.hub.metrics.rows import END_MS, TIME, Column, Integers, Rows, as_arrow, concatenate
+from snippbot_nb.hub.metrics.rows import END_MS, TIME, Column, Integers, Rows, as_arrow, as_numpy, concatenate
 
 _ROW_GROUP = 32_768  # the least that a query for one device reads of a file
 
@@ -33,7 +33,8 @@ def read_unsealed(db: sqlite3.Connection, condition: str, figures: Sequence[str]
         schema = pa.schema([(name, pa.float64()) for name in figures])
         options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
         table = pyarrow.json.read_json(pa.BufferReader(lines), parse_options=options)
-        columns = {name: table[name].to_numpy()[order] for name in figures if table[name].null_count < len(table)}
+        present = [name for name in figures if table[name].null_count < len(table)]
+        columns = {name: as_numpy(table[name], np.float64)[order] for name in present}
     return Rows(keys // END_MS, keys % END_MS, columns)
 
 
@@ -55,8 +56,8 @@ def read_file(path: Path, figures: Sequence[str] | None = None, devices: Integer
         raise SnippbotError(
             f"The hub cannot read {path}: {error}. Restore it from a backup, or delete it to go on without it."
         ) from None
-    columns = {name: table[name].to_numpy() for name in names}
-    return Rows(table["device"].to_numpy(), table["time"].to_numpy().view(np.int64), columns)
+    columns = {name: as_numpy(table[name], np.float64) for name in names}
+    return Rows(as_numpy(table["device"], np.int64), as_numpy(table["time"], np.int64), columns)
 
 
 def seal(db: sqlite3.Connection, path: Path, condition: str, figures: Sequence[str]) -> File | None:

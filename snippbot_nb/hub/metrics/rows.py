@@ -58,6 +58,21 @@ def concatenate(parts: Sequence[Rows], *, missing: float = np.nan) -> Rows:
     return Rows(np.concatenate(devices), np.concatenate(times_ms), figures)
 
 
+# pyarrow's own conversions would import pandas into the hub.
+
+
+def as_numpy(column: pa.ChunkedArray, kind: type[np.number[Any]]) -> NDArray[Any]:
+    """Nulls become NaN."""
+    pieces = [np.empty(0, kind)]
+    for chunk in filter(len, column.chunks):
+        present, data = chunk.buffers()
+        span = slice(chunk.offset, chunk.offset + len(chunk))
+        pieces.append(np.frombuffer(data, kind, span.stop)[span])
+        if chunk.null_count:
+            bits = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")
+            pieces[-1] = np.where(bits[span], pieces[-1], np.nan)
+    return pieces[1] if len(pieces) == 2 else np.concatenate(pieces)
+
+
 def as_arrow(values: NDArray[Any], kind: pa.DataType) -> pa.Array:
-    # pyarrow.array would import pandas into the hub.
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
