@@ -12,11 +12,18 @@ import pytest
 import snippbot_agent
 import snippbot_nb as snb
 from harness import wait_until
-from harness.processes import alive, processes_of
 
 FOLDER = os.environ.get("WINE_TEST_FOLDER")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="WINE_TEST_FOLDER is not set; see docs/platforms.md")
-SLEEP = 'python -c "import time; time.sleep(200)"'
+
+
+def sleep(seconds):
+    return f'python -c "import time; time.sleep({seconds})"'
+
+
+def sleepers(seconds):
+    lines = (" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]))
+    return [line for line in lines if "python" in line and f"time.sleep({seconds})" in line]
 
 
 def windows_path(path):
@@ -139,35 +146,26 @@ def test_bytes_pass_unchanged_both_ways(pc):
 
 
 def test_a_background_child_does_not_hold_the_job(pc):
-    script = f"#!python\nimport subprocess\nsubprocess.Popen({SLEEP!r}, close_fds=False)\nprint('x' * 100_000)"
-    result = pc.shell(script, timeout=60)
-    assert len(result.stdout) == 100_002
-    assert wait_until(lambda: sleepers(result.id))
-
-
-def sleepers(job_id):
-    return [each.pid for each in processes_of(job_id) if "time.sleep" in " ".join(each.cmdline())]
+    child = f"subprocess.Popen({sleep(201)!r}, close_fds=False)"
+    assert len(pc.shell(f"#!python\nimport subprocess\n{child}\nprint('x' * 100_000)", timeout=60).stdout) == 100_002
+    wait_until(lambda: sleepers(201))
 
 
 @pytest.mark.parametrize("ending", ["timeout", "cancelled"])
 def test_a_stop_ends_the_whole_tree(pc, ending):
-    # One child, and an orphan that has shed the job's environment.
-    marker = f"time.sleep(200); {ending!r}"
-    sleep = ["python", "-c", f"import time; {marker}"]
-    orphan = f"import os, subprocess; del os.environ['SNIPPBOT_JOB_ID']; subprocess.Popen({sleep!r})"
-    script = f"#!python\nimport subprocess\nsubprocess.run(['python', '-c', {orphan!r}])\nprint('so far')\nsubprocess.run({sleep!r})"
-    job = pc.start("shell", script=script, stdin=b"x" * 2**20, timeout=20 if ending == "timeout" else None)
-    next(job.stream())
-    tree = wait_until(lambda: len(found := with_argument(marker)) >= 4 and found)
+    orphan = f"import os, subprocess; del os.environ['SNIPPBOT_JOB_ID']; subprocess.Popen({sleep(202)!r})"
+    script = f"""#!python
+import subprocess
+subprocess.run(["python", "-c", {orphan!r}])
+print("so far")
+subprocess.run({sleep(203)!r})"""
+    job = pc.start("shell", script=script, stdin=b"x" * 2**20, timeout=15 if ending == "timeout" else 100)
+    wait_until(lambda: sleepers(203) and sleepers(202))
     if ending == "cancelled":
         job.cancel()
     result = job.wait(check=False)
     assert (result.status, result.stdout) == (ending, "so far\r\n")
-    wait_until(lambda: not any(map(alive, tree)), timeout=10)
-
-
-def with_argument(text):
-    return [each.pid for each in psutil.process_iter(["cmdline"]) if text in " ".join(each.info["cmdline"] or [])]
+    wait_until(lambda: not sleepers(202) and not sleepers(203), timeout=10)
 
 
 def test_files(agent, pc, tmp_path):
@@ -199,11 +197,11 @@ def test_it_restarts_from_one_of_its_own_jobs(agent, pc):
 
 
 def test_it_stops_when_asked_and_starts_again(agent, pc):
-    job = pc.start("shell", script=f"#!cmd\n{SLEEP}")
-    running = wait_until(lambda: sleepers(job.id))
+    job = pc.start("shell", script=f"#!cmd\n{sleep(204)}")
+    wait_until(lambda: sleepers(204))
     assert "has stopped" in agent.cli("stop")[1]
     assert job.wait(check=False).status == "lost"
-    wait_until(lambda: not any(map(alive, running)), timeout=10)
+    wait_until(lambda: not sleepers(204), timeout=10)
     assert "Agent stopped." in (agent.folder / "agent.log").read_text()
     assert agent.cli("status")[0] == 3
     agent.start()
