@@ -185,6 +185,20 @@ def test_put_and_get(pc, tmp_path):
     assert (tmp_path / "back/é/data").read_bytes() == content
 
 
+def test_python(pc):
+    assert pc.python("print('é日本'); import os; os.system('echo child'); 1 + 1").stdout.split() == ["é日本", "child"]
+    pc.python("x = given * 2", session="s", push={"given": b"\r\n\x1a"})
+    assert pc.python("", session="s", pull=["x"]).pulled["x"] == b"\r\n\x1a" * 2
+    assert pc.python("import time; time.sleep(100)", session="s", timeout=2, check=False).status == "timeout"
+    assert pc.python("print(1)", session="s").stdout.strip() == "1"
+
+
+def test_a_tracked_figure(pc):
+    pc.track("answer", "#!cmd\necho 42")
+    wait_until(lambda: pc.refresh()[0].figures.get("answer") == 42)
+    pc.untrack("answer")
+
+
 def test_processes_are_listed(pc):
     assert "python.exe" in [row["name"] for row in pc.run("list_processes").data]
 

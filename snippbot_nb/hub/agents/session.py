@@ -178,8 +178,8 @@ def _on_message(hub: "Core", device: Device, link: DeviceLink, message: frames.M
             return hub.jobs.reports.progress(device, message)
         case messages.Heartbeat():
             link.saw_clock(message.clock)
-            hub.metrics.record(device, message)
-            link.send(messages.HeartbeatAck(time.time(), message.backlog))
+            taken = hub.metrics.record(device, message)
+            link.send(messages.HeartbeatAck(time.time(), message.backlog, refused=not taken))
         case messages.Ping():
             link.send(messages.Pong())
         case messages.Facts():
