@@ -6,16 +6,19 @@ from pathlib import Path
 
 from snippbot_agent.device import DeviceContext
 from snippbot_agent.protocol.errors import CommandError
+from snippbot_agent.support.transfer.disk import file_system
 
 
 def confine(path: str, device: DeviceContext) -> Path:
     """`path` with `~` and links resolved, or CommandError if it is out of bounds. It need not exist."""
     if not path.strip() or "\0" in path:
         raise CommandError(f"{path!r} is not a path. Give one such as ~/data.csv.")
-    resolved = _resolve(path)
     setting = device.config.allowed_paths
     # A blank entry must not pass for the home folder.
     allowed = [_resolve(each.strip()) for each in (["~"] if setting is None else setting) if each.strip()]
+    if file_system.names_a_host(path) and not any(Path(path).drive.lower() == each.drive.lower() for each in allowed):
+        raise CommandError(f"{path} is on another machine. Add its share to `allowed_paths` in the agent's config.")
+    resolved = _resolve(path)
     shown = path if path == str(resolved) else f"{path} (that is, {resolved})"
     if not any(_is_within(resolved, folder) for folder in allowed):
         raise CommandError(

@@ -9,6 +9,7 @@ import sys
 
 assert sys.platform != "win32"
 
+_UNSUPPORTED = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)  # what FAT and network disks answer
 OPEN_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK
 """For `os.open`: a link or a FIFO that has taken a file's place is neither followed nor waited on."""
 
@@ -43,7 +44,7 @@ def set_attributes(fd: int, path: str, mode: int | None, mtime_ns: int | None) -
         if mode is not None:
             os.fchmod(fd, mode)
     except OSError as error:
-        if error.errno not in (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENOSYS):  # FAT and network disks
+        if error.errno not in (errno.EACCES, *_UNSUPPORTED):
             raise
 
 
@@ -52,11 +53,21 @@ def keep_owner(fd: int, old: os.stat_result) -> None:
         os.fchown(fd, old.st_uid, old.st_gid)
 
 
-def rename_and_close(fd: int, path: str, target: str) -> None:
+def rename_and_close(fd: int, path: str, target: str, mtime_ns: int | None) -> None:
     try:
         os.replace(path, target)  # while the lock still holds
     finally:
         os.close(fd)
+
+
+def forbids_links(error: OSError) -> bool:
+    """Whether `os.symlink` failed because no link can be made there, as on FAT."""
+    return error.errno in _UNSUPPORTED
+
+
+def names_a_host(path: str) -> bool:
+    """Whether merely looking at `path` would log in to another machine."""
+    return False
 
 
 def is_plain_name(name: str) -> bool:

@@ -6,6 +6,8 @@ import stat
 import sys
 from pathlib import PureWindowsPath
 
+from snippbot_agent.support.system import system
+
 assert sys.platform == "win32"
 
 OPEN_FLAGS = os.O_BINARY
@@ -37,9 +39,18 @@ def keep_owner(fd: int, old: os.stat_result) -> None:
     """A new file takes its rights from its folder."""
 
 
-def rename_and_close(fd: int, path: str, target: str) -> None:
-    os.close(fd)  # an open file cannot be renamed
-    os.replace(path, target)
+def rename_and_close(fd: int, path: str, target: str, mtime_ns: int | None) -> None:
+    os.close(fd)  # an open file cannot be renamed, and closing may stamp its time afresh
+    set_attributes(-1, path, None, mtime_ns)
+    system.replace(path, target)
+
+
+def forbids_links(error: OSError) -> bool:
+    return error.winerror in (1, 1314)  # the disk has none; the user lacks the privilege
+
+
+def names_a_host(path: str) -> bool:
+    return PureWindowsPath(path).drive.startswith("\\\\")
 
 
 def is_plain_name(name: str) -> bool:

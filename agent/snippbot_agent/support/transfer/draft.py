@@ -57,7 +57,7 @@ class Draft:
             os.fsync(self.fd)
         fd, self.fd = self.fd, -1
         try:
-            file_system.rename_and_close(fd, self.path, self.target)
+            file_system.rename_and_close(fd, self.path, self.target, mtime_ns)
         except OSError:
             self._remove()
             raise

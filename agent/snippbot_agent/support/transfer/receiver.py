@@ -21,7 +21,7 @@ from snippbot_agent.support.transfer.disk import (
 )
 from snippbot_agent.support.transfer.draft import DRAFT_SUFFIX, Draft, Replacements, draft_path, unique_path
 from snippbot_agent.support.transfer.line import Line, decode
-from snippbot_agent.support.transfer.listing import link_stays_inside
+from snippbot_agent.support.transfer.listing import Notes, link_stays_inside
 from snippbot_agent.support.transfer.messages import (
     NOTES_KEPT,
     Data,
@@ -73,6 +73,7 @@ class Receiver:
         self._trust_mtime = trust_mtime
         self._off_limits = off_limits
         self._summary = Summary()
+        self._left_out = Notes()
         # Only these get content. Each is a real folder, and no entry can replace one, so nothing goes through a link.
         self._folders: dict[str, bool] = {}  # whether it is new
         self._files: dict[int, _File] = {}
@@ -103,8 +104,9 @@ class Receiver:
                     file.draft.close(keep=resumable)
         if not self._summary.path:
             raise ProtocolError("The other end offered nothing.")
-        self._summary.left_out = [printable(note) for note in message.left_out[: NOTES_KEPT + 1]]
-        self._summary.failures = [printable(note) for note in message.failures[: NOTES_KEPT + 1]]
+        self._summary.left_out = [printable(note[:1000])[:2000] for note in message.left_out[: NOTES_KEPT + 1]]
+        self._summary.left_out += self._left_out.lines()
+        self._summary.failures = [printable(note[:1000])[:2000] for note in message.failures[: NOTES_KEPT + 1]]
         return self._summary
 
     def _consider(self, entries: list[Entry], to_empty: bool) -> Iterator[Held]:
@@ -165,7 +167,13 @@ class Receiver:
         if os.path.islink(self._target) and os.readlink(self._target) == link:
             return
         beside = unique_path(self._target)
-        os.symlink(link, beside)
+        try:
+            os.symlink(link, beside)
+        except OSError as error:
+            if not file_system.forbids_links(error):
+                raise
+            self._left_out.add(f"{printable(path)} (a link, which the destination cannot hold)")
+            return
         try:
             os.replace(beside, self._target)
         except OSError:
