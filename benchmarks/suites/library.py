@@ -6,9 +6,11 @@ import statistics
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 
+import snippbot_nb as snb
 from benchmarks.harness import Bench, memory_growth
 from benchmarks.suites.scale import seconds_taken, wait_for
 from snippbot_nb.home import HubHome
@@ -68,9 +70,10 @@ def during_bulk_work(bench: Bench) -> None:
     }
     device.set_heartbeat(1)
     for name, work in bulk.items():
-        cancels, ages = [], []
-        with ThreadPoolExecutor(1) as pool:
-            busy = pool.submit(lambda work=work: [work() and None for _ in range(5)])
+        cancels = []
+        with ThreadPoolExecutor(2) as pool:
+            busy = pool.submit(lambda work=work: [work() and None for _ in range(12)])
+            gaps = pool.submit(heartbeat_gaps_ms, device, busy)
             while not busy.done():
                 job = device.start("shell", script="echo ready; exec sleep 60")
                 next(job.stream())
@@ -78,14 +81,26 @@ def during_bulk_work(bench: Bench) -> None:
                 time.sleep(0.1)
             busy.result()
         bench.figure(f"A cancel during bulk {name}, worst of {len(cancels)}", max(cancels), "ms", at_most=100)
-        del ages
+        late = [max(0, gap - 1000) for gap in gaps.result()]
+        bench.figure(
+            f"A heartbeat's lateness during bulk {name}, worst of {len(late)}", max(late, default=0), "ms", at_most=100
+        )
     device.set_heartbeat(15)
     bench.hub.prune(before=0)
 
 
-def stalled_reader(bench: Bench) -> None:
-    import snippbot_nb as snb
+def heartbeat_gaps_ms(device: snb.Device, busy: Future[object]) -> list[float]:
+    """The times between heartbeats, as a client sees them arrive."""
+    arrivals, latest = [], device.refresh()[0].figures
+    while not busy.done():
+        time.sleep(0.005)
+        if (figures := device.refresh()[0].figures) != latest:
+            arrivals.append(time.monotonic() * 1000)
+            latest = figures
+    return [later - earlier for earlier, later in pairwise(arrivals)]
 
+
+def stalled_reader(bench: Bench) -> None:
     hub, size = bench.hub, (64 if bench.quick else 1024) << 20
     with (
         snb.testing.Relay(int(hub.status().local.rpartition(":")[2])) as relay,

@@ -9,6 +9,9 @@ from collections.abc import Coroutine
 from functools import cache
 from typing import Any, TypeVar
 
+from snippbot_agent.protocol.limits import MIB
+from snippbot_agent.support.memory import reuse_buffers
+
 T = TypeVar("T")
 _starting = threading.Lock()
 
@@ -29,6 +32,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 @cache
 def _loop_for(pid: int) -> asyncio.AbstractEventLoop:
+    reuse_buffers(24 * MIB)
     loop: asyncio.AbstractEventLoop
     if sys.platform == "win32":
         loop = asyncio.new_event_loop()

@@ -8,7 +8,9 @@ import sys
 import msgspec
 
 from snippbot_agent import __version__
+from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.support.files import private_folder, start_logging, write_private
+from snippbot_agent.support.memory import reuse_buffers
 from snippbot_agent.support.system import system
 from snippbot_nb.home import Contact, HubHome
 from snippbot_nb.hub.core import Core
@@ -28,6 +30,7 @@ def run_hub(home: HubHome, listen: str | None, local: str | None) -> None:
         # Strangers' malformed requests are not worth a traceback each, and a header may hold a token.
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         system.raise_open_file_limit()
+        reuse_buffers(16 * MIB)
         try:
             if sys.platform == "win32":
                 asyncio.run(_serve(home, listen, local))

@@ -24,6 +24,7 @@ from snippbot_agent.protocol.messages import ToolRequest, ToolResult
 from snippbot_agent.registry import Registry
 from snippbot_agent.sessions.records import end_left_over_sessions
 from snippbot_agent.support.files import private_folder
+from snippbot_agent.support.memory import give_back_memory
 from snippbot_agent.support.pipe import Pipe
 
 log = logging.getLogger("snippbot")
@@ -83,7 +84,7 @@ class Runner:
             job.stop(Outcome("cancelled"))
 
     def forget(self, job_ids: list[str]) -> None:
-        now, gone = self._device.clock(), []
+        now, gone, was_bulky = self._device.clock(), [], False
         for job in filter(None, map(self.jobs.get, job_ids)):
             job.unwanted = True
             if job.outcome:
@@ -91,7 +92,10 @@ class Runner:
                 del self.jobs[job.id]
                 self._forgotten[job.id] = now + limits.DELIVERY_S
                 gone.append(job.id)
+                was_bulky = was_bulky or bool(job.pipe) or job.log.size > limits.MIB
         self._device.spool.forget_jobs(gone)
+        if was_bulky and not self.jobs:
+            give_back_memory()
         while self._forgotten and next(iter(self._forgotten.values())) < now:
             self._forgotten.popitem(last=False)
 

@@ -10,6 +10,7 @@ from snippbot_agent.protocol import frames
 from snippbot_agent.protocol.frames import Kind
 from snippbot_agent.protocol.limits import CHUNK_BYTES, OUTPUT_WINDOW_BYTES
 from snippbot_agent.protocol.messages import ToolProgress, ToolResult
+from snippbot_agent.support.threads import spawn
 from snippbot_agent.support.wire import Outbox
 
 # A job that ends within this time costs one message, and a chatty one is sent in fewer, larger frames.
@@ -22,6 +23,7 @@ class Shipper:
         self._due: dict[str, Job] = {}  # taken in turns, so that no job's flood holds up another
         self._unacknowledged = 0
         self._timer: asyncio.TimerHandle | None = None
+        self._awaiting_room: asyncio.Task[None] | None = None
 
     def restart(self, jobs: Iterable[Job], resume: dict[str, int]) -> None:
         """The link came or went. `resume` says what the hub wants, and from where."""
@@ -51,7 +53,7 @@ class Shipper:
 
     def _ship(self, only: Job | None = None) -> None:
         turn = [only] if only else list(self._due.values())
-        while turn and (outbox := self._device.outbox):
+        while turn and (outbox := self._device.outbox) and not outbox.closed:
             turn = [job for job in turn if self._ship_one(job, outbox)]
 
     def _ship_one(self, job: Job, outbox: Outbox) -> bool:
@@ -63,7 +65,7 @@ class Shipper:
             running_for = None if job.started is None else self._device.clock() - job.started
             outbox.send(ToolProgress(job.id, running_for))
         if job.sent < job.log.size and not rides_with_result:
-            return self._unacknowledged < OUTPUT_WINDOW_BYTES and self._send_output(job, job.sent, outbox)
+            return self._has_room(outbox) and self._send_output(job, job.sent, outbox)
         del self._due[job.id]
         if job.outcome:
             result = ToolResult(job.id, job.outcome, job.log.size, job.log.short if rides_with_result else b"")
@@ -71,6 +73,20 @@ class Shipper:
             outbox.send_frame(frames.encode(result), bulk=bool(job.sent or job.pipe))
             job.sent = None
         return False
+
+    def _has_room(self, outbox: Outbox) -> bool:
+        """Output waits in the spool, not in the outbox: a few buffers, used over and over, stay in the CPU's cache."""
+        if self._unacknowledged >= OUTPUT_WINDOW_BYTES:
+            return False
+        if outbox.queued_bytes >= CHUNK_BYTES:
+            self._awaiting_room = self._awaiting_room or spawn(self._ship_when_room(outbox))
+            return False
+        return True
+
+    async def _ship_when_room(self, outbox: Outbox) -> None:
+        await outbox.room(CHUNK_BYTES)
+        self._awaiting_room = None
+        self._ship()
 
     def _send_output(self, job: Job, offset: int, outbox: Outbox) -> bool:
         data = b""

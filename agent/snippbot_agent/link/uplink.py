@@ -23,6 +23,7 @@ from snippbot_agent.protocol.errors import LinkClosed, ProtocolError
 from snippbot_agent.protocol.names import Id
 from snippbot_agent.registry import Registry
 from snippbot_agent.support.dial import Route, retry_delay
+from snippbot_agent.support.memory import reuse_buffers
 from snippbot_agent.support.wire import Outbox, Refused, Wire, expect
 
 log = logging.getLogger("snippbot")
@@ -39,6 +40,7 @@ class Uplink:
         self._addresses = device.spool.recall(ADDRESSES_KEY, list[str], [])
         self._failures = 0
         self._heard_at = 0.0
+        reuse_buffers(2 * limits.MIB)
         self._routes()  # a bad address should stop the start, not be retried for ever
 
     async def run(self) -> None:
