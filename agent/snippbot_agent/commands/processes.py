@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import psutil
 from msgspec import Meta
@@ -33,9 +33,9 @@ def list_processes(command: ListProcesses, job: JobContext) -> list[ProcessRow]:
     # Not process_iter, whose shared objects two calls at once would both change.
     rows, samples = [], []
     for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            facts = process.as_dict(_FACTS)
+            facts = _facts_of(process)
             rows.append(
                 row := ProcessRow(
                     pid,
@@ -54,10 +54,20 @@ def list_processes(command: ListProcesses, job: JobContext) -> list[ProcessRow]:
                 samples.append((row, process, times.user + times.system, time.monotonic()))
     for row, process, used, at in samples:
         time.sleep(max(0, at + command.interval - time.monotonic()))
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             times = process.cpu_times()
             row.cpu_percent = round(max(0.0, 100 * (times.user + times.system - used) / (time.monotonic() - at)), 1)
     return sorted(rows, key=lambda row: (row.cpu_percent or 0, row.memory_bytes or 0), reverse=True)
+
+
+def _facts_of(process: psutil.Process) -> dict[str, Any]:
+    """None for each that may not be read, which on Windows psutil reports as a plain OSError."""
+    facts = dict.fromkeys(_FACTS)
+    with process.oneshot():
+        for name in _FACTS:
+            with contextlib.suppress(psutil.AccessDenied, psutil.ZombieProcess, OSError):
+                facts[name] = getattr(process, name)()
+    return facts
 
 
 def _printable(text: str | None) -> str | None:
