@@ -68,3 +68,12 @@ def test_the_config_sets_the_folders_and_the_capabilities(own_hub, tmp_path):
     for call in (lambda: reader.put(allowed), lambda: reader.get(allowed, tmp_path), lambda: reader.open("x", "w")):
         with pytest.raises(snb.CommandUnavailable, match=r"filesystem\.(transfer|write)"):
             call()
+
+
+def test_a_device_that_refuses_fails_alone_in_a_large_fleet(own_hub, tmp_path, monkeypatch):
+    monkeypatch.setattr("snippbot_nb.client.files.transfer.DEVICES_AT_ONCE", 1)
+    own_hub.add_agents(["closed"], config={"capabilities": ["filesystem"]})
+    own_hub.add_agents(["open"])
+    results = own_hub.fleet("all").put(make_tree(tmp_path, {"file": b""}), "copy", check=False)
+    assert results["open"].ok
+    assert "With the shell off, writing files needs `allowed_paths`" in results["closed"].error

@@ -1,9 +1,9 @@
-import gc
 import io
 import os
 import random
 import subprocess
 import sys
+import threading
 import zipfile
 
 import pandas as pd
@@ -92,10 +92,18 @@ def test_editing_keeps_the_rest_and_the_mode(pi, there):
 
 
 @pytest.mark.parametrize("mode", ["w", "a"])
-def test_a_file_that_nobody_closes_still_arrives(hub, pi, there, mode):
+def test_a_file_that_nobody_closes_still_arrives(pi, there, mode):
     pi.open(there / "dropped", mode).write("text")
-    gc.collect()
+    assert (there / "dropped").read_text() == "text"
+
+
+@pytest.mark.parametrize("mode", ["wb", "ab"])
+def test_one_that_is_collected_on_the_background_loop_arrives_too(hub, pi, there, mode):
+    held = [pi.open(there / "dropped", mode)]
+    held[0].write(b"text")
+    hub.connection.loop.call_soon_threadsafe(held.clear)
     assert wait_until((there / "dropped").read_text) == "text"
+    wait_until(lambda: not any("close" in thread.name for thread in threading.enumerate()))
 
 
 def test_a_file_left_open_arrives_when_python_exits(hub, there):

@@ -1,6 +1,7 @@
 """The receiver and the sender, each against a scripted other end."""
 
 import contextlib
+import errno
 import os
 import tempfile
 import zlib
@@ -156,3 +157,21 @@ def test_a_file_that_is_rewritten_fails_alone(tmp_path, change):
 def test_a_file_that_is_deleted_meanwhile_is_left_out(tmp_path):
     summary = copy_while(lambda file: (tmp_path / "source/z/small").unlink(), tmp_path)
     assert (summary.files, summary.left_out, summary.failures) == (1, ["z/small (deleted meanwhile)"], [])
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/version"), reason="Linux only")
+def test_a_file_that_misstates_its_size_is_copied_whole(tmp_path):
+    Sender(script := Script(), Listing("/proc/version")).run(to_empty=True)
+    receive(script, tmp_path / "copy")
+    assert (tmp_path / "copy").read_text() == Path("/proc/version").read_text() != ""
+
+
+def test_a_disk_that_fills_keeps_the_old_file_and_no_draft(tmp_path, monkeypatch):
+    def refuse(fd):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    before = describe_tree(make_tree(tmp_path, {"file": b"old"}))
+    monkeypatch.setattr(os, "fsync", refuse)
+    with pytest.raises(CommandError, match=r"Cannot write .*file: No space left on device\. Free some"):
+        download([file("")], tmp_path / "file")
+    assert describe_tree(tmp_path) == before

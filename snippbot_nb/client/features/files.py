@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from snippbot_agent.protocol.errors import InvalidInput, LimitExceeded
+from snippbot_nb.client.errors import DeviceOffline
 from snippbot_nb.client.result import FleetResults, Result
 from snippbot_nb.client.submission import Order
 from snippbot_nb.client.targets import DeviceBase, FleetBase, Target
@@ -113,7 +114,8 @@ class DeviceFiles(_Transfers[Result], DeviceBase):
 
     def _conclude(self, results: list[Result], check: bool) -> Result:
         (result,) = results
-        result.job.result(check=False)  # raises for a device that is away
+        if not (outcome := result.job.record.outcome) or outcome.offline:
+            raise DeviceOffline(result.error, result.job)
         return result.check() if check else result
 
 

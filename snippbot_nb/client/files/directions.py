@@ -14,8 +14,7 @@ from snippbot_agent.support.transfer.listing import Listing
 from snippbot_agent.support.transfer.messages import Ready, Summary
 from snippbot_agent.support.transfer.receiver import Receiver, is_empty
 from snippbot_agent.support.transfer.sender import Sender
-
-AnyPath = str | os.PathLike[str]
+from snippbot_nb.client.features.files import AnyPath
 
 
 class Direction(Protocol):

@@ -107,6 +107,8 @@ class _Attempt:
             failure = Outcome("error", EXIT_CANNOT_START, outcome.duration if outcome else None, complaint)
             self.job.feed.record = msgspec.structs.replace(self.job.record, state="completed", outcome=failure)
         result = Result(self.job)
+        if result.status is None:
+            result.error = f"{result.device} went silent during the copy. When it is back, the same call resumes."
         if self.summary:
             result.data = self.summary.as_data()
         return result
@@ -145,7 +147,6 @@ class Transfer:
         order = replace(self._order, args=arguments)
         if all(copy.line for copy in wave):  # they were there a moment ago
             order.queue_for_s = max(order.queue_for_s or 0, limits.DELIVERY_S)
-        self._hub.connection.require_open()
         self._attempts = []
         try:
             devices = [copy.device for copy in wave]
@@ -153,6 +154,11 @@ class Transfer:
                 for copy, job in zip(wave, jobs, strict=True):
                     self._attempts.append(_Attempt(copy, job, self._direction, arguments))
                 wait_for_output(jobs, self._tick)
+        except submission.REFUSALS as refusal:
+            if len(wave) == len(self._copies):
+                raise
+            for attempt in self._attempts:  # the other devices' results must not be lost
+                attempt.problem = refusal
         finally:
             for attempt in self._attempts:
                 attempt.line.stop()
