@@ -16,7 +16,7 @@ import msgspec
 
 from snippbot_agent.protocol.errors import NotFound, suggest
 from snippbot_agent.protocol.messages import Heartbeat
-from snippbot_agent.protocol.metrics import BEATS_PER_MESSAGE, FIGURES, QueryMetrics
+from snippbot_agent.protocol.metrics import BEATS_PER_MESSAGE, FIGURES, TRACKED_AT_ONCE, QueryMetrics, can_be_tracked
 from snippbot_agent.support.files import private_folder
 from snippbot_nb.hub.database import Database
 from snippbot_nb.hub.devices import Device
@@ -72,8 +72,9 @@ class Metrics:
 
     async def query(self, devices: Sequence[Device], call: QueryMetrics) -> memoryview:
         """The reply to `call`, for these devices."""
-        sources = [(device, source) for device in devices if (source := self._sources.by_id.get(device.id))]
-        known = [*FIGURES, *sorted({name for _, source in sources for name in source.tracked})]
+        sources = [(device, self._sources.of(device)) for device in devices]
+        tracked = {name for device, source in sources for name in (*source.tracked, *_said_to_track(device))}
+        known = [*FIGURES, *sorted(tracked)]
         for name in set(call.columns or ()) - {"time", "device", *known}:
             raise NotFound(f"These devices have no figure named {name!r}. {suggest(name, known)}")
         wanted = known if call.columns is None else [name for name in dict.fromkeys(call.columns) if name in known]
@@ -98,6 +99,12 @@ class Metrics:
             self._db.write(_INSERT, msgspec.json.encode(self._gathered).decode())
             self._archive.added(len(self._gathered))
             self._gathered = []
+
+
+def _said_to_track(device: Device) -> list[str]:
+    """So that a figure has a column as soon as it is tracked."""
+    names = device.details.facts.get("tracked")
+    return [n for n in names[:TRACKED_AT_ONCE] if isinstance(n, str) and can_be_tracked(n)] if type(names) is list else []
 
 
 def _answer(folder: Path, chosen: Any, figures: list[str], call: QueryMetrics, db: sqlite3.Connection) -> memoryview:
