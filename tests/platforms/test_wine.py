@@ -186,9 +186,9 @@ def test_put_and_get(pc, tmp_path):
 
 
 def test_python(pc):
-    assert pc.python("print('é日本'); import os; os.system('echo child'); 1 + 1").stdout.split() == ["é日本", "child"]
+    assert pc.python("print('é日本'); import os; os.system('echo child')").stdout.split() == ["é日本", "child", "0"]
     pc.python("x = given * 2", session="s", push={"given": b"\r\n\x1a"})
-    assert pc.python("", session="s", pull=["x"]).pulled["x"] == b"\r\n\x1a" * 2
+    assert pc.python("", session="s", pull=["x"]).values["x"] == b"\r\n\x1a" * 2
     assert pc.python("import time; time.sleep(100)", session="s", timeout=2, check=False).status == "timeout"
     assert pc.python("print(1)", session="s").stdout.strip() == "1"
 

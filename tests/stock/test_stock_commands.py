@@ -68,6 +68,9 @@ def test_python(box):
     result = box.run("python", code="from __future__ import annotations\nprint('é', __name__)\n1 / 0", check=False)
     assert (result.stdout, result.exit_code) == ("é __main__\n", 1)
     assert "line 3" in result.stderr and "ZeroDivisionError" in result.stderr
+    assert [box.python(code).stdout for code in ("x = 2\nx + 1", "1;", "")] == ["3\n", "", ""]
+    with pytest.raises(InvalidInput, match="pull"):
+        box.python("x = 1", pull=["x"])
 
 
 def test_a_timeout(box):

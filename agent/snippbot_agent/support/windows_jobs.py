@@ -13,7 +13,7 @@ assert sys.platform == "win32"
 kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 kernel32.CreateJobObjectW.restype = wintypes.HANDLE
 
-_MAY_QUERY = 0x1000  # PROCESS_QUERY_LIMITED_INFORMATION
+_MAY_QUERY = 0x0400  # PROCESS_QUERY_INFORMATION
 _MAY_ASSIGN = 0x0101  # PROCESS_SET_QUOTA | PROCESS_TERMINATE
 _EXTENDED_LIMITS = 9  # JobObjectExtendedLimitInformation
 _BREAKAWAY_OK = 0x0800

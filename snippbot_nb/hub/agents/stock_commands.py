@@ -23,6 +23,21 @@ _NO_FOLDER = "snippbot-nb: no such folder"
 _LONGEST_TIMEOUT_S = 300
 _PROGRAM_BYTES = 127 * KIB  # it becomes one argument of a process
 _GIB = 1024 * MIB
+_PYTHON_CELL = f"""
+def cell(code, cwd, start_by):
+    import ast, os, time
+    if time.time() > start_by:
+        raise SystemExit({TOO_LATE!r})
+    try:
+        os.chdir(os.path.join(os.path.expanduser("~"), os.path.expanduser(cwd)))
+    except OSError:
+        raise SystemExit({_NO_FOLDER!r})
+    tree = ast.parse(code, "<cell>")
+    shows_last = tree.body and isinstance(tree.body[-1], ast.Expr) and not code.rstrip().endswith(";")
+    last = ast.Interactive([tree.body.pop()] if shows_last else [ast.Pass(lineno=1, col_offset=0)])
+    exec(compile(tree, "<cell>", "exec"), globals())
+    exec(compile(last, "<cell>", "single"), globals())
+"""
 
 Folder = Annotated[str, Meta(description="The folder to run it in.")]
 FilePath = Annotated[str, Meta(description="The file. A relative path starts from the home folder.")]
@@ -81,7 +96,7 @@ class Shell(
         return await _run_program(turn, "bash", "command", command, self.cwd)
 
     def _for_cmd(self, line: str) -> str:
-        if "\n" in line or self.cwd != "~":
+        if "\n" in line or self.cwd not in ("", "~"):
             raise CommandError(f"A stock agent on Windows takes one line for cmd, and no cwd. {UPGRADE}")
         return f'cd /d "%USERPROFILE%" & {line or "rem"}'
 
@@ -109,13 +124,8 @@ class Python(StockCommand, name="python", capability="execution.python", body="c
     cwd: Folder = "~"
 
     async def run(self, turn: Turn) -> Done:
-        code = (
-            "import os, time\n"
-            f"if time.time() > {turn.start_by}: raise SystemExit({TOO_LATE!r})\n"
-            f"try: os.chdir(os.path.join(os.path.expanduser('~'), os.path.expanduser({self.cwd!r})))\n"
-            f"except OSError: raise SystemExit({_NO_FOLDER!r})\n"
-            f"del os, time; exec(compile({self.code.removeprefix(chr(0xFEFF))!r}, '<cell>', 'exec'))"
-        )
+        arguments = self.code.removeprefix("\ufeff"), self.cwd, turn.start_by
+        code = f"{_PYTHON_CELL}\nglobals().pop('cell')(*{arguments!r})"
         return await _run_program(turn, "python", "code", code, self.cwd)
 
 
