@@ -137,6 +137,7 @@ def test_each_type_has_a_control_and_the_python_does_the_same(page, studio_hub, 
     page.get_by_label("Command", exact=True).select_option("echo")
     assert page.locator("option[value=put], option[value=stream_serial]").count() == 0
     expect(page.locator(".about")).to_contain_text(MARKUP)
+    page.get_by_text("More: ").click()
     problem = page.locator(".field", has_text="gain").get_by_role("alert")
     for typed, said in [("", "needs a value"), ("many", "not a number"), ("11", "gain must be at most 10")]:
         send(page, gain=typed)
@@ -201,6 +202,15 @@ def test_run_again_asks_for_secrets(page, studio_hub):
     expect(page.locator(".runs > .job").first).to_contain_text("cpu_count")
 
 
+def test_a_terminals_prompt_can_be_answered(page):
+    page.get_by_text("More: ").click()
+    page.get_by_label("pty", exact=True).check()
+    expect(job := send(page, script='read -sp "Password: " word; echo "got ${#word}"')).to_contain_text("Password:")
+    job.get_by_label("Type a line").fill("four")
+    job.get_by_label("Type a line").press("Enter")
+    expect(job).to_contain_text("got 4")
+
+
 def test_many_devices_at_once(page):
     page.get_by_label("Search devices").fill("tag:lab online")
     click(page, "Select all 2")
@@ -257,7 +267,7 @@ def test_the_agents_panel_runs_unpaired_with_no_hub(chromium, studio_hub, start_
         expect(page.locator(".runs > .job")).to_have_count(0)
         page.get_by_role("tab", name="History").click()
         click(page.locator(".history .row", has_text="/dev/zero"), "Run again")
-        expect(page.locator(".fields")).to_contain_text("Enter it again")
+        expect(page.locator(".arguments")).to_contain_text("Enter it again")
         click(page, "leave it out")
         expect(job := send(page, script="echo pid $$; sleep 60")).to_contain_text(re.compile(r"pid \d+"))
         pid = int(job.locator("[data-stream=stdout]").text_content().split()[1])

@@ -86,7 +86,7 @@ def test_a_saved_notebook_shows_the_result_and_holds_no_secret(lab, notebook):
     panel.get_by_role("tab", name="Pair a device").click()
     expect(panel.locator(".code")).to_be_visible()
     panel.get_by_label("uses").fill("5")
-    panel.get_by_role("button", name="New code").click()
+    panel.get_by_label("uses").press("Tab")
     long_code = panel.locator(".code[data-long=true]").text_content()
     send(notebook.output(1), script=f"echo '{MARKUP}' ${{#KEY}}", env="KEY=hunter2", stdin="swordfish")
     wait_until(lambda: "&lt;/script&gt; 7" in json.dumps(notebook.content()))

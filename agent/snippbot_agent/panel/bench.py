@@ -24,7 +24,7 @@ DEVICE_ID = "local"
 _MOST_JOBS = 100
 _MOST_LOG_BYTES = limits.OUTPUT_BYTES
 # These change the running agent, which is another process.
-_FOR_THE_AGENT = ("system.heartbeat", "system.track", "system.update")
+_FOR_THE_AGENT = ("set_heartbeat", "track", "untrack")
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Bench:
         self.name = device.config.device_name or name_from(socket.gethostname())
         self._device = device
         self._runner = runner
-        self._specs = {spec.name: spec for spec in registry.specs() if spec.capability not in _FOR_THE_AGENT}
+        self._specs = {spec.name: spec for spec in registry.specs() if spec.name not in _FOR_THE_AGENT}
         self._entries: dict[str, _Entry] = {}  # oldest first
         self._taken = 0
 
@@ -57,6 +57,10 @@ class Bench:
                 for job_id in call.job_ids:
                     self._runner.cancel(job_id)
                 return []
+            case calls.SendInput():
+                if (job := self._entry(call.job_id).job).outcome or job.inputs.full():
+                    raise InvalidInput("The job takes no more input.")
+                return job.inputs.put_nowait(call.data)
             case calls.FindJobs():
                 return self._entry(call.key).found
             case calls.History():

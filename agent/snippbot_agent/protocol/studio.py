@@ -125,7 +125,7 @@ class StudioTicket(Struct):
 _FROM_PAGES = (
     *(BrowseDevices, ViewJob, ViewFleet),
     *(calls.ListCommands, calls.EditDevice, calls.RevokeDevice, calls.Invite, calls.AwaitInvite, calls.CloseInvite),
-    *(calls.Submit, calls.Cancel, calls.FindJobs, calls.History),
+    *(calls.Submit, calls.Cancel, calls.SendInput, calls.FindJobs, calls.History),
 )
 
 

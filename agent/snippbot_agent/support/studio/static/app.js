@@ -41,16 +41,32 @@ export function mount(parent, backend, options) {
   };
   const labels = { command: "Command", history: "History", device: "Device", pair: "Pair a device" };
   const names = Object.keys(panes).filter((name) => panes[name]);
-  const tabs = Object.fromEntries(names.map((name) => [name, button(labels[name], () => show(name), "tab", { role: "tab" })]));
+  const tabs = Object.fromEntries(
+    names.map((name) => [name, button(labels[name], () => show(name), "tab", { role: "tab" })]),
+  );
   const [summary, slow, problem] = [el("span.help"), el("p.notice", { role: "status" }), problemLine()];
-  const header = el("header", {}, el("div.brand", {}, el("b", {}, options.title ?? "Devices"), summary), el("nav", { role: "tablist" }, Object.values(tabs)));
+  const header = el(
+    "header",
+    {},
+    el("div.brand", {}, el("b", {}, options.title ?? "Devices"), summary),
+    el("nav", { role: "tablist" }, Object.values(tabs)),
+  );
   const root = el(
     "div.snb-studio",
     // Keys and right clicks in here are not for JupyterLab.
     { "data-lm-suppress-shortcuts": true, "data-jp-suppress-context-menu": true },
     !options.command && header,
     el("div.banners", {}, slow, problem),
-    el("div.columns", {}, devices && devices.node, el("div.main", {}, names.map((name) => panes[name].node))),
+    el(
+      "div.columns",
+      {},
+      devices && devices.node,
+      el(
+        "div.main",
+        {},
+        names.map((name) => panes[name].node),
+      ),
+    ),
   );
 
   function show(name) {
@@ -78,7 +94,9 @@ export function mount(parent, backend, options) {
     while (askAgain && !app.closed) {
       askAgain = false;
       const timer = setTimeout(() => fill(slow, backend.slow), SLOW_MS);
-      await problem.during(async () => update(await app.call("browse_devices", devices ? devices.question() : { query: options.device })));
+      await problem.during(async () =>
+        update(await app.call("browse_devices", devices ? devices.question() : { query: options.device })),
+      );
       clearTimeout(timer);
       fill(slow);
     }
@@ -106,7 +124,7 @@ export function mount(parent, backend, options) {
   }
 
   async function keepFresh() {
-    for (await refresh(); !app.closed; ) {
+    for (await refresh(); !app.closed;) {
       await pause(REFRESH_MS);
       if (!inView || document.hidden) continue;
       await refresh();

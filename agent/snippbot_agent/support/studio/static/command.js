@@ -1,23 +1,29 @@
 // The command pane: choose a command, fill in the form made from its contract, and send it.
 
-import { button, copyable, count, el, failure, fill, isPassing, pause, problemLine } from "./dom.js";
+import { button, copyable, count, el, failure, fill, isPassing, pause, problemLine, prose } from "./dom.js";
 import { field } from "./fields.js";
 import { Variable, pythonFor } from "./python.js";
 import { runList } from "./runs.js";
 
 const DEFAULT_TIMEOUT_S = 300;
 const SEND_TRIES = 3;
+const OPTIONAL_IN_VIEW = 3;
 
 export function commandPane(app) {
   const chooser = el("select.command", { "aria-label": "Command", onchange: () => choose(chooser.value) });
-  const [about, grid, problem] = [el("p.about"), el("div.fields"), problemLine()];
+  const [about, grid, problem] = [el("p.about"), el("div.arguments"), problemLine()];
   const options = {
     timeout: field("timeout", { type: "number", description: "Seconds. Empty: no limit." }),
     label: field("label", { type: "string", description: "A name to find it by." }),
     queue_for: field("queue_for", { type: "number", description: "Seconds to wait for an offline device." }),
   };
   const python = copyable();
-  const pythonBox = el("details.python", { ontoggle: showPython, hidden: Boolean(app.options.local) }, el("summary", {}, "In Python"), python);
+  const pythonBox = el(
+    "details.python",
+    { ontoggle: showPython, hidden: Boolean(app.options.local) },
+    el("summary", {}, "In Python"),
+    python,
+  );
   const sendButton = button("Send", send, "primary", { title: "Ctrl+Enter" });
   const runs = runList(app);
   const empty = el("p.empty", {}, "Loading…");
@@ -26,7 +32,12 @@ export function commandPane(app) {
     { hidden: true, oninput: showPython, onchange: showPython, onkeydown: sendOnEnter },
     el("div.choice", {}, app.options.command ? el("b.command", {}, app.options.command) : chooser, about),
     grid,
-    el("div.send", {}, sendButton, Object.values(options).map((option) => option.node)),
+    el(
+      "div.send",
+      {},
+      sendButton,
+      Object.values(options).map((option) => option.node),
+    ),
     pythonBox,
   );
   const forms = new Map(); // by contract, so that what was typed survives a change of device or command
@@ -36,6 +47,8 @@ export function commandPane(app) {
   options.timeout.input.placeholder = "no limit";
   options.timeout.node.dataset.unit = options.queue_for.node.dataset.unit = "s";
 
+  const isOffered = (each) => !each.piped && each.name === (app.options.command ?? each.name);
+
   /** Offer the commands of the chosen devices. */
   async function load() {
     const [turn, target] = [++loads, [...app.chosen.keys()].join(",")];
@@ -43,21 +56,26 @@ export function commandPane(app) {
     await problem.during(async () => {
       const listed = target ? await app.call("list_commands", { target }) : [];
       if (turn !== loads) return;
-      specs = new Map(listed.filter((each) => !each.piped).map((each) => [each.name, each]));
+      specs = new Map(listed.filter(isOffered).map((each) => [each.name, each]));
       fill(chooser, menuOf([...specs.values()]));
       form.hidden = !(empty.hidden = specs.size > 0);
-      empty.textContent = target ? "Its commands are listed once it has connected." : "Choose a device.";
+      empty.textContent = whyEmpty(target);
       const fallback = [...specs.values()].find((each) => !each.unavailable) ?? [...specs.values()][0];
       if (specs.size) choose(specs.has(wanted) ? wanted : fallback.name);
     });
+  }
+
+  function whyEmpty(target) {
+    if (app.options.command) return `The device no longer has ${app.options.command}.`;
+    return target ? "A device's commands are listed once it has connected." : "Choose a device, or pair one.";
   }
 
   function choose(name) {
     spec = specs.get((chooser.value = wanted = name));
     const key = JSON.stringify([name, spec.parameters, spec.body]);
     if (!forms.has(key)) forms.set(key, fieldsOf(spec));
-    if (fields !== forms.get(key)) fill(grid, (fields = forms.get(key)).map((each) => each.node));
-    fill(about, spec.description, spec.unavailable && el("span.problem", {}, spec.unavailable));
+    if (fields !== forms.get(key)) fill(grid, layOut((fields = forms.get(key))));
+    fill(about, prose(spec.description), spec.unavailable && el("span.problem", {}, spec.unavailable));
     problem.textContent = "";
     showTarget();
   }
@@ -70,7 +88,8 @@ export function commandPane(app) {
     showPython();
   }
 
-  const valuesOf = (some) => Object.fromEntries(some.map((each) => [each.name, each.value()]).filter(([, value]) => value !== undefined));
+  const valuesOf = (some) =>
+    Object.fromEntries(some.map((each) => [each.name, each.value()]).filter(([, value]) => value !== undefined));
 
   function showPython() {
     if (!pythonBox.open || !spec || !app.chosen.size) return;
@@ -115,7 +134,7 @@ export function commandPane(app) {
     showTarget();
     await problem.during(async () => {
       try {
-        runs.add(await submit(app, request));
+        runs.add(await submit(app, request), { typing: request.args.pty === true });
       } catch (error) {
         const [, name] = error.message.match(new RegExp(`\\b${request.command}\\.(\\w+)`)) ?? [];
         const blamed = error.kind === "InvalidInput" && fields.find((each) => each.name === name);
@@ -134,14 +153,17 @@ export function commandPane(app) {
     if (!specs.has(job.command)) throw failure("NotFound", `${job.device} has no form for ${job.command}.`);
     choose(job.command);
     const unknown = [...Object.keys(args), ...withheld].filter((name) => !fields.some((each) => each.name === name));
-    for (const each of fields) each.set(Object.hasOwn(args, each.name) ? args[each.name] : undefined, withheld.includes(each.name));
+    for (const each of fields)
+      each.set(Object.hasOwn(args, each.name) ? args[each.name] : undefined, withheld.includes(each.name));
     options.timeout.set(timeout_ms ? timeout_ms / 1000 : undefined);
     options.label.set(job.label ?? undefined);
     options.queue_for.set(undefined);
     app.show("command");
     showTarget();
-    if (unknown.length) problem.textContent = `${job.command} no longer takes ${unknown.join(", ")}. Check the form, then send it.`;
-    else if (hasRoundedNumber(args)) problem.textContent = "A number in this job is too large for a browser. Send it from Python.";
+    if (unknown.length)
+      problem.textContent = `${job.command} no longer takes ${unknown.join(", ")}. Check the form, then send it.`;
+    else if (hasRoundedNumber(args))
+      problem.textContent = "A number in this job is too large for a browser. Send it from Python.";
     else if (run) await send();
   }
 
@@ -154,6 +176,21 @@ function fieldsOf({ parameters: { properties = {}, required = [] }, body }) {
   );
   const isBox = (each) => each.input.type === "checkbox";
   return [...all.filter((each) => !isBox(each)), ...all.filter(isBox)];
+}
+
+/** A long form shows its first optional arguments, and folds the rest away unless one of them is filled in. */
+function layOut(fields) {
+  const grid = (some) =>
+    el(
+      "div.fields",
+      {},
+      some.map((each) => each.node),
+    );
+  const folded = fields.filter((each) => !each.required && each.node.dataset.kind !== "body").slice(OPTIONAL_IN_VIEW);
+  if (folded.length < 3) return fields.length && grid(fields);
+  const summary = el("summary", {}, `More: ${folded.map((each) => each.name).join(", ")}`);
+  const more = el("details.more", { open: folded.some((each) => each.filled()) }, summary, grid(folded));
+  return [grid(fields.filter((each) => !folded.includes(each))), more];
 }
 
 function menuOf(specs) {

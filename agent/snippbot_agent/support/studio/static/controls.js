@@ -80,23 +80,31 @@ function boundsOf({ minimum, maximum }) {
   return minimum !== undefined && maximum !== undefined && maximum < 1e9 ? `${minimum} to ${maximum}.` : undefined;
 }
 
-const longText = () => typed(area(4), String, String);
+const longText = () => typed(area(3), String, String);
 
 const filledLines = (text) => text.split("\n").filter((line) => line.trim());
 
 function lines({ items }) {
   const parse = (text) =>
-    isText(items) ? filledLines(text) : text.split(/[\s,]+/).filter(Boolean).map(toNumber);
+    isText(items)
+      ? filledLines(text)
+      : text
+          .split(/[\s,]+/)
+          .filter(Boolean)
+          .map(toNumber);
   const format = (value) => [value].flat().join(isText(items) ? "\n" : ", ");
   return typed(area(1), format, parse, isText(items) ? "One on each line." : "With commas between.");
 }
 
 function pairs(values) {
-  const format = (value) => Object.entries(value).map(([name, item]) => `${name}=${item}`).join("\n");
+  const format = (value) =>
+    Object.entries(value)
+      .map(([name, item]) => `${name}=${item}`)
+      .join("\n");
   const parseLine = (line, index) => {
     const [, name, item] = line.match(/^\s*(?:export\s+)?([^=]+?)\s*=(.*)$/s) ?? [];
     if (!name) throw new Error(`Entry ${index + 1} must look like NAME=value.`);
-    return [name, isText(values) ? item : toNumber(item) ?? null];
+    return [name, isText(values) ? item : (toNumber(item) ?? null)];
   };
   const control = typed(area(1), format, (text) => Object.fromEntries(filledLines(text).map(parseLine)));
   return { ...control, example: "NAME=value, one on each line" };
@@ -121,7 +129,11 @@ function checkbox() {
 function menu(values, schema, required) {
   const blank = required || !values.includes(schema.default);
   const options = [...(blank ? [undefined] : []), ...values];
-  const input = el("select", {}, options.map((value) => el("option", {}, value === undefined ? "" : String(value))));
+  const input = el(
+    "select",
+    {},
+    options.map((value) => el("option", {}, value === undefined ? "" : String(value))),
+  );
   return {
     input,
     show: (value) => (input.selectedIndex = Math.max(0, options.indexOf(value))),
@@ -131,7 +143,7 @@ function menu(values, schema, required) {
 
 /** Typed text, or a file's bytes. */
 function binary(body) {
-  const input = area(body ? 4 : 1);
+  const input = area(body ? 3 : 1);
   const chooser = el("input", { type: "file", hidden: true });
   const choose = button("File…", () => (bytes ? hold(undefined) : chooser.click()), "link");
   let bytes, tooLarge;

@@ -27,7 +27,10 @@ export function deviceList(app) {
     problem.during(async () => {
       const query = search.value.trim();
       const { names } = await app.call("browse_devices", { query, limit: 0, with_names: true });
-      await app.choose(Object.entries(names), /^(tag:[\w.-]+|[\w.-]*\*[\w.*-]*|)$/.test(query) ? query || "all" : undefined);
+      await app.choose(
+        Object.entries(names),
+        /^(tag:[\w.-]+|[\w.-]*\*[\w.*-]*|)$/.test(query) ? query || "all" : undefined,
+      );
     });
 
   function show(fresh = page) {
@@ -45,7 +48,10 @@ export function deviceList(app) {
           {},
           button("‹", () => turnTo(start - PAGE), "plain", { disabled: !start, "aria-label": "Previous page" }),
           `${start + 1}–${Math.min(matching, start + PAGE)}`,
-          button("›", () => turnTo(start + PAGE), "plain", { disabled: start + PAGE >= matching, "aria-label": "Next page" }),
+          button("›", () => turnTo(start + PAGE), "plain", {
+            disabled: start + PAGE >= matching,
+            "aria-label": "Next page",
+          }),
         ),
     ]);
   }
@@ -59,7 +65,8 @@ export function deviceList(app) {
 
 function deviceRow(app, id) {
   let name;
-  const toggle = () => app.choose(box.checked ? [...app.chosen, [id, name]] : [...app.chosen].filter(([each]) => each !== id));
+  const toggle = () =>
+    app.choose(box.checked ? [...app.chosen, [id, name]] : [...app.chosen].filter(([each]) => each !== id));
   const box = el("input", { type: "checkbox", onchange: toggle });
   const body = button("", () => app.choose([[id, name]]), "device");
   const row = el("li", {}, box, body);
@@ -74,9 +81,24 @@ function deviceRow(app, id) {
     const figures = device.online ? Object.keys(METERS).map((figure) => device.figures[figure]) : [];
     const status = state === "online" ? device.open_jobs && count(device.open_jobs, "job") : state;
     redraw(body, [name, status, device.tags, device.online || seen, figures], () => [
-      el("span.line", { title: device.conflict }, el("span.dot", { "data-state": state, role: "img", "aria-label": state }), el("b", {}, name), status && el("span.help", {}, status)),
-      device.tags.length && el("span.line.tags", {}, device.tags.map((tag) => el("span.tag", {}, tag))),
-      el("span.line.help", {}, device.online ? Object.values(METERS).map((label, index) => meter(label, figures[index])) : seen),
+      el(
+        "span.line",
+        { title: device.conflict },
+        el("span.dot", { "data-state": state, role: "img", "aria-label": state }),
+        el("b", {}, name),
+        status && el("span.help", {}, status),
+      ),
+      device.tags.length &&
+        el(
+          "span.line.tags",
+          {},
+          device.tags.map((tag) => el("span.tag", {}, tag)),
+        ),
+      el(
+        "span.line.help",
+        {},
+        device.online ? Object.values(METERS).map((label, index) => meter(label, figures[index])) : seen,
+      ),
     ]);
   };
   return row;

@@ -90,9 +90,28 @@ export function copyable(text = "") {
   return el("div.copyable", {}, el("pre", {}, code), copy);
 }
 
+/** Help text, with what stands between backticks set as code. */
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", {}, part) : part));
+
 export function table(columns, rows) {
-  const head = columns.length && el("thead", {}, el("tr", {}, columns.map((name) => el("th", {}, name))));
-  const body = rows.map((cells) => el("tr", {}, cells.map((cell) => el("td", {}, cell))));
+  const head =
+    columns.length &&
+    el(
+      "thead",
+      {},
+      el(
+        "tr",
+        {},
+        columns.map((name) => el("th", {}, name)),
+      ),
+    );
+  const body = rows.map((cells) =>
+    el(
+      "tr",
+      {},
+      cells.map((cell) => el("td", { title: cell.length > 40 ? cell : undefined }, cell)),
+    ),
+  );
   return el("div.scroll", {}, el("table", {}, head, el("tbody", {}, body)));
 }
 
@@ -107,12 +126,21 @@ export function duration(seconds) {
 }
 
 export function roughly(seconds) {
-  const units = [[86400, "days"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86400, "days"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.round(Math.max(0, seconds) / size)} ${unit}`;
 }
 
 export function size(bytes) {
-  const [unit, name] = [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"]].find(([unit]) => bytes >= unit) ?? [];
+  const [unit, name] =
+    [
+      [1e9, "GB"],
+      [1e6, "MB"],
+      [1e3, "kB"],
+    ].find(([unit]) => bytes >= unit) ?? [];
   return unit ? `${(bytes / unit).toFixed(1)} ${name}` : count(bytes, "byte");
 }

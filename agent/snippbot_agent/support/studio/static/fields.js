@@ -1,7 +1,7 @@
 // One argument in a form: its name, control, help and error.
 
 import { controlFor } from "./controls.js";
-import { button, el, fill } from "./dom.js";
+import { button, el, fill, prose } from "./dom.js";
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
@@ -29,11 +29,11 @@ export function field(name, schema, { body = false, required = false } = {}) {
       input.type === "checkbox" && input,
       el("label", { htmlFor: id }, name),
       required && el("span.note", {}, "required"),
-      schema.writeOnly && el("span.note", { title: "Its value is not kept in the history." }, "secret"),
+      schema.writeOnly && el("span.note", { title: "Its value is not kept in the history." }, "not kept"),
       control.extra,
     ),
     input.type !== "checkbox" && input,
-    el("div.help", { id: `${id}-help` }, [schema.description, control.hint].filter(Boolean).join(" ")),
+    el("div.help", { id: `${id}-help` }, prose([schema.description, control.hint].filter(Boolean).join(" "))),
     error,
   );
 
@@ -45,6 +45,7 @@ export function field(name, schema, { body = false, required = false } = {}) {
   function complain(...message) {
     fill(error, message);
     input.setAttribute("aria-invalid", message.length > 0);
+    if (message.length) unfold();
   }
 
   function doWithout() {
@@ -57,10 +58,19 @@ export function field(name, schema, { body = false, required = false } = {}) {
     edited();
     [given, withheld] = [value, wasWithheld];
     if (withheld) askAgain();
+    if (value !== undefined) unfold();
+  }
+
+  function unfold() {
+    node.closest("details.more")?.setAttribute("open", "");
   }
 
   function askAgain() {
-    complain("The earlier job had a value here, which was not kept. Enter it again, or ", button("leave it out", doWithout, "link"), ".");
+    complain(
+      "The earlier job had a value here, which was not kept. Enter it again, or ",
+      button("leave it out", doWithout, "link"),
+      ".",
+    );
   }
 
   /** Its value, or undefined for the default. Throws if it cannot be read. */
@@ -83,6 +93,8 @@ export function field(name, schema, { body = false, required = false } = {}) {
     return false;
   }
 
+  const filled = () => withheld || (typedIn ? input.value !== "" : value() !== undefined);
+
   set(undefined);
-  return { name, node, input, secret: Boolean(schema.writeOnly), set, value, check, complain };
+  return { name, node, input, required, secret: Boolean(schema.writeOnly), set, value, filled, check, complain };
 }

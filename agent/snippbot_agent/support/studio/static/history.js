@@ -22,7 +22,8 @@ export function historyPane(app, repeat) {
       const target = (onlyChosen.checked && [...app.chosen.keys()].join(",")) || undefined;
       const { columns, next } = await app.call("history", { target, limit: PAGE, before: pages.at(-1) });
       if (turn !== loads) return;
-      const jobAt = (index) => Object.fromEntries(Object.entries(columns).map(([name, values]) => [name, values[index]]));
+      const jobAt = (index) =>
+        Object.fromEntries(Object.entries(columns).map(([name, values]) => [name, values[index]]));
       showRows(columns.id.map((_, index) => jobAt(index)));
       redraw(footer, [pages, next, columns.id.length], () => [
         !columns.id.length && el("p.empty", {}, "No jobs yet."),
@@ -42,8 +43,15 @@ export function historyPane(app, repeat) {
     row.ontoggle = () => {
       [...opened.children].forEach(discard);
       if (!row.open) return;
-      const facts = [job.user && `by ${job.user}`, job.label && `label ${job.label}`, `id ${id}`].filter(Boolean).join(" · ");
-      fill(opened, el("pre.sent", {}, job.summary), jobCard(app, id, { titled: false }), el("p.help", {}, facts, " ", !app.readOnly && button("Edit a copy", again(false), "link")));
+      const facts = [job.user && `by ${job.user}`, job.label && `label ${job.label}`, `id ${id}`]
+        .filter(Boolean)
+        .join(" · ");
+      fill(
+        opened,
+        el("pre.sent", {}, job.summary),
+        jobCard(app, id, { titled: false }),
+        el("p.help", {}, facts, " ", !app.readOnly && button("Edit a copy", again(false), "link")),
+      );
     };
     row.show = (fresh) =>
       redraw(summary, (job = fresh), () => [
@@ -64,5 +72,7 @@ export function historyPane(app, repeat) {
 function when(seconds) {
   const time = new Date(seconds * 1000);
   const today = time.toDateString() === new Date().toDateString();
-  return today ? time.toLocaleTimeString([], { hourCycle: "h23" }) : time.toLocaleDateString([], { month: "short", day: "numeric" });
+  return today
+    ? time.toLocaleTimeString([], { hourCycle: "h23" })
+    : time.toLocaleDateString([], { month: "short", day: "numeric" });
 }

@@ -1,6 +1,19 @@
 // One job, live: its state, its output, and what it returned.
 
-import { button, duration, el, fill, isPassing, pause, pill, problemLine, redraw, roughly, size, table } from "./dom.js";
+import {
+  button,
+  duration,
+  el,
+  fill,
+  isPassing,
+  pause,
+  pill,
+  problemLine,
+  redraw,
+  roughly,
+  size,
+  table,
+} from "./dom.js";
 import { terminal } from "./terminal.js";
 
 const STATES = ["pending", "in_progress", "completed"];
@@ -38,12 +51,19 @@ export function cancelButton(app, label, jobIds) {
   return [button(label, cancel, "danger", { hidden: true }), el("div", {}, note, problem)];
 }
 
-export function jobCard(app, jobId, { titled = true, onEnd = () => {} } = {}) {
-  const [title, state, notice, value, pictures] = [el("div.title", { title: `hub.job("${jobId}")` }), el("div.state"), el("p.notice"), el("div.value"), el("div.pictures")];
+export function jobCard(app, jobId, { titled = true, typing = false, onEnd = () => {} } = {}) {
+  const [title, state, notice, value, pictures] = [
+    el("div.title", { title: `hub.job("${jobId}")` }),
+    el("div.state"),
+    el("p.notice"),
+    el("div.value"),
+    el("div.pictures"),
+  ];
   const [stdout, stderr, problem] = [terminal("stdout"), terminal("stderr"), problemLine()];
   const [cancel, cancelNote] = cancelButton(app, "Cancel", [jobId]);
   const head = el("div.head", {}, titled && title, state, cancel);
-  const node = el("section.job", {}, head, stdout, stderr, value, pictures, notice, cancelNote, problem);
+  const keyboard = typing && inputLine(app, jobId);
+  const node = el("section.job", {}, head, stdout, stderr, keyboard, value, pictures, notice, cancelNote, problem);
   let offset = 0;
 
   follow(app, node, problem, async () => {
@@ -52,7 +72,11 @@ export function jobCard(app, jobId, { titled = true, onEnd = () => {} } = {}) {
     const [news, ended] = [view.offset > offset, Boolean(job.outcome)];
     offset = view.offset;
     redraw(title, job.device, () => [el("b", {}, job.device), el("span", {}, job.command)]);
-    fill(state, steps(job), ended ? ending(job.outcome) : job.started_at && el("span", {}, roughly(app.now() - job.started_at)));
+    fill(
+      state,
+      steps(job),
+      ended ? ending(job.outcome) : job.started_at && el("span", {}, roughly(app.now() - job.started_at)),
+    );
     cancel.hidden = cancelNote.hidden = ended || app.readOnly;
     cancel.textContent = job.cancel_requested ? "Cancelling…" : "Cancel";
     stdout.add(view.stdout, ended);
@@ -61,10 +85,25 @@ export function jobCard(app, jobId, { titled = true, onEnd = () => {} } = {}) {
     pictures.append(...view.attachments.map(attachment));
     notice.textContent = ended ? remark(job, stderr.textContent) : (WAITING[job.waiting] ?? "");
     if (!ended) return news && "news";
+    if (keyboard) keyboard.remove();
     onEnd();
     return "done";
   });
   return node;
+}
+
+/** Its text is masked, since it is often a password; the job's terminal echoes what is not. */
+function inputLine(app, jobId) {
+  const problem = problemLine();
+  const label = "Type a line for its terminal, then Enter";
+  const input = el("input", { type: "password", autocomplete: "off", placeholder: label, "aria-label": label });
+  input.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    const bytes = Array.from(new TextEncoder().encode(`${input.value}\n`), (byte) => String.fromCharCode(byte));
+    input.value = "";
+    problem.during(() => app.call("send_input", { job_id: jobId, data: btoa(bytes.join("")) }));
+  };
+  return el("div.keyboard", {}, input, problem);
 }
 
 function steps({ state = "pending" }) {

@@ -3,7 +3,11 @@
 import { button, el, fill, problemLine, table } from "./dom.js";
 import { field } from "./fields.js";
 
-export const splitTags = (text) => text.split(/[\s,]+/).filter(Boolean).map((tag) => tag.toLowerCase().replace(/^tag:/, ""));
+export const splitTags = (text) =>
+  text
+    .split(/[\s,]+/)
+    .filter(Boolean)
+    .map((tag) => tag.toLowerCase().replace(/^tag:/, ""));
 
 export function managePane(app) {
   const [content, problem] = [el("div"), problemLine()];
@@ -30,7 +34,11 @@ export function managePane(app) {
       });
     const save = () => {
       const wanted = splitTags(tags.input.value);
-      edit({ name: name.input.value, add_tags: wanted, remove_tags: device.tags.filter((tag) => !wanted.includes(tag)) });
+      edit({
+        name: name.input.value,
+        add_tags: wanted,
+        remove_tags: device.tags.filter((tag) => !wanted.includes(tag)),
+      });
     };
     const revoke = () =>
       problem.during(async () => {
@@ -39,7 +47,12 @@ export function managePane(app) {
         app.refresh();
       });
     const confirm = () =>
-      fill(actions, `Unpair ${device.name} for good? Its jobs end, and its history stays.`, button("Revoke it", revoke, "danger"), button("Keep it", load));
+      fill(
+        actions,
+        `Unpair ${device.name} for good? Its jobs end, and its history stays.`,
+        button("Revoke it", revoke, "danger"),
+        button("Keep it", load),
+      );
     const actions = el(
       "div.actions",
       {},
@@ -47,16 +60,23 @@ export function managePane(app) {
       button(device.blocked ? "Unblock" : "Block", () => edit({ blocked: !device.blocked })),
       button("Revoke…", confirm, "danger"),
     );
-    const facts = table([], [
-      ["state", device.blocked ? "blocked" : device.online ? `online, by ${device.transport}` : "offline"],
-      ["platform", `${device.platform} ${device.architecture}`],
-      ["agent", device.agent_version && `${device.agent_version}, on Python ${device.python_version}`],
-      ["capabilities", device.capabilities.join(", ")],
-      ["paired", new Date(device.paired_at * 1000).toLocaleString()],
-      ["id", device.id],
-    ]);
+    const facts = table(
+      [],
+      [
+        ["state", device.blocked ? "blocked" : device.online ? `online, by ${device.transport}` : "offline"],
+        ["platform", `${device.platform} ${device.architecture}`],
+        ["agent", device.agent_version && `${device.agent_version}, on Python ${device.python_version}`],
+        ["capabilities", device.capabilities.join(", ")],
+        ["paired", new Date(device.paired_at * 1000).toLocaleString()],
+        ["id", device.id],
+      ],
+    );
     facts.dataset.kind = "fields";
-    return [el("p.problem", {}, device.conflict), facts, !app.readOnly && [el("div.fields", {}, name.node, tags.node), actions]];
+    return [
+      el("p.problem", {}, device.conflict),
+      facts,
+      !app.readOnly && [el("div.fields", {}, name.node, tags.node), actions],
+    ];
   }
 
   return { node: el("div.manage", {}, content, problem), load };

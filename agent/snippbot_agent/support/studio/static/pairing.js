@@ -12,7 +12,7 @@ export function pairingPane(app) {
   const ttl = field("valid for", { type: "string", enum: Object.keys(LIFETIMES), default: "5 minutes" });
   const [offer, arrivals, problem] = [el("div.offer"), el("div.arrivals"), problemLine()];
   let invite;
-  let asking = false;
+  let turns = Promise.resolve(); // one request for a code at a time
 
   async function close() {
     const open = invite;
@@ -21,38 +21,55 @@ export function pairingPane(app) {
     if (open) await app.call("close_invite", { invite_id: open.id });
   }
 
-  async function renew() {
-    if (asking || !uses.check()) return;
-    asking = true;
-    await problem.during(async () => {
-      await close();
-      fill(arrivals);
-      invite = await app.call("invite", { tags: splitTags(tags.input.value), uses: uses.value(), ttl: LIFETIMES[ttl.value()] });
-      show(invite);
-      watch(invite);
-    });
-    asking = false;
-  }
+  /** With `unlessOpen`, a code that is open, and was made with these settings, stays. */
+  const renew = (unlessOpen) =>
+    (turns = turns.then(() =>
+      problem.during(async () => {
+        if (!uses.check()) return;
+        const request = { tags: splitTags(tags.input.value), uses: uses.value(), ttl: LIFETIMES[ttl.value()] };
+        if (unlessOpen && invite?.request === JSON.stringify(request)) return;
+        await close();
+        fill(arrivals);
+        invite = { ...(await app.call("invite", request)), request: JSON.stringify(request) };
+        show(invite);
+        watch(invite);
+      }),
+    ));
 
   async function show(shown) {
     const left = el("span.countdown", { role: "timer" });
     fill(
       offer,
-      el("div.code", { "data-long": shown.long }, shown.long ? shown.code : `${shown.code.slice(0, 3)} ${shown.code.slice(3)}`),
-      el("p.help", {}, `For ${count(shown.uses, "device")}. `, left, " ", button("Void it", () => problem.during(close), "link")),
-      shown.install_command && [el("p", {}, "On a new device, paste this. It installs the agent, pairs it and starts it:"), copyable(shown.install_command)],
+      el(
+        "div.code",
+        { "data-long": shown.long },
+        shown.long ? shown.code : `${shown.code.slice(0, 3)} ${shown.code.slice(3)}`,
+      ),
+      el(
+        "p.help",
+        {},
+        `For ${count(shown.uses, "device")}. `,
+        left,
+        " ",
+        button("Void it", () => problem.during(close), "link"),
+      ),
+      shown.install_command && [
+        el("p", {}, "On a new device, paste this. It installs the agent, pairs it and starts it:"),
+        copyable(shown.install_command),
+      ],
       el("p", {}, shown.install_command ? "Or, where the agent is installed:" : "On the device, paste this:"),
       copyable(shown.command),
     );
     for (; invite === shown && !app.closed; await pause(250)) {
       const seconds = Math.max(0, Math.ceil(shown.expires_at - app.now()));
-      const clock = seconds < 3600 ? `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}` : roughly(seconds);
+      const clock =
+        seconds < 3600 ? `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}` : roughly(seconds);
       left.textContent = `Expires in ${clock}.`;
     }
   }
 
   async function watch(watched) {
-    for (let nth = 0; nth < watched.uses && invite === watched && !app.closed; ) {
+    for (let nth = 0; nth < watched.uses && invite === watched && !app.closed;) {
       try {
         arrived(await app.call("await_invite", { invite_id: watched.id, nth }));
         nth++;
@@ -72,11 +89,28 @@ export function pairingPane(app) {
 
   function arrived({ id, name }) {
     const use = () => app.choose([[id, name]]).then(() => app.show("command"));
-    arrivals.prepend(el("p", {}, el("span.dot", { "data-state": "online" }), el("b", {}, name), " is paired. ", button("Send it a command", use, "link")));
+    arrivals.prepend(
+      el(
+        "p",
+        {},
+        el("span.dot", { "data-state": "online" }),
+        el("b", {}, name),
+        " is paired. ",
+        button("Send it a command", use, "link"),
+      ),
+    );
     arrivals.children[10]?.remove();
     app.refresh();
   }
 
-  const settings = el("div.send", {}, button("New code", renew), tags.node, uses.node, ttl.node);
-  return { node: el("div.pairing", {}, offer, arrivals, problem, settings), load: () => invite || renew() };
+  // The code on show always has the settings on show.
+  const settings = el(
+    "div.send",
+    { onchange: () => renew(true) },
+    button("New code", () => renew(false)),
+    tags.node,
+    uses.node,
+    ttl.node,
+  );
+  return { node: el("div.pairing", {}, settings, offer, arrivals, problem), load: () => renew(true) };
 }

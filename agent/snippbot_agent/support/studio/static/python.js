@@ -21,7 +21,9 @@ export function literal(value) {
   if (Array.isArray(value)) return `[${value.map(literal).join(", ")}]`;
   if (typeof value !== "object") return String(value);
   if (Object.keys(value).join() === "base64") return bytes(atob(value.base64));
-  return `{${Object.entries(value).map(([key, item]) => `${literal(key)}: ${literal(item)}`).join(", ")}}`;
+  return `{${Object.entries(value)
+    .map(([key, item]) => `${literal(key)}: ${literal(item)}`)
+    .join(", ")}}`;
 }
 
 function text(value) {
@@ -35,7 +37,9 @@ const bytes = (binary) =>
 /** `target` is { names, selector }; `options` are the job's, as `run` takes them. */
 export function pythonFor(target, command, args, options) {
   const [many, entries] = [target.names.length > 1, Object.entries(args)];
-  const who = many ? `hub.fleet(${literal(target.selector ?? target.names)})` : `hub.device(${literal(target.names[0])})`;
+  const who = many
+    ? `hub.fleet(${literal(target.selector ?? target.names)})`
+    : `hub.device(${literal(target.names[0])})`;
   const byMethod = command === "shell" && "script" in args;
   const keywords = entries.filter(([name]) => !NOT_KEYWORDS.has(name) && !(byMethod && name === "script"));
   const others = entries.filter(([name]) => NOT_KEYWORDS.has(name));
