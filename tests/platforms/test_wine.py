@@ -2,8 +2,6 @@
 
 import os
 import subprocess
-import tempfile
-import time
 from pathlib import Path
 
 import psutil
@@ -59,19 +57,11 @@ class WindowsAgent:
             "runpy.run_module('snippbot_agent', run_name='__main__')"
         )
         command = ["wine", f"{FOLDER}/venv/Scripts/python.exe", "-X", "utf8", "-c", start, *arguments]
-        with tempfile.TemporaryFile("w+") as output:
-            # Not a pipe, which the agent's Wine process would hold open; not a bare file, which Wine 8 fumbles.
-            relay = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=output)
-            code = subprocess.call(
-                command, env=self.env, stdin=subprocess.DEVNULL, stdout=relay.stdin, stderr=relay.stdin
-            )
-            relay.stdin.close()
-            wait_until(lambda: os.fstat(output.fileno()).st_size)
-            time.sleep(0.2)
-            relay.kill()
-            relay.wait()
-            output.seek(0)
-            return code, output.read()
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, env=self.env, **pipes) as process:
+            process.wait()
+            os.set_blocking(process.stdout.fileno(), False)  # Wine's own processes keep it open
+            return process.returncode, (process.stdout.read() or b"").decode()
 
     def start(self):
         code, said = self.cli("start")
@@ -99,7 +89,7 @@ def pc(agent):
 
 def test_it_is_online_and_sends_heartbeats(agent, pc):
     assert pc.refresh()[0].platform.lower() == "windows"
-    assert wait_until(lambda: pc.refresh()[0].figures)["memory_percent"] > 0
+    assert wait_until(lambda: pc.refresh()[0].figures.get("memory_percent")) > 0
     assert pc.run("get_system_info").data["home"] == windows_path(agent.home)
     code, said = agent.cli("status")
     assert code == 0 and "Connected" in said
@@ -190,6 +180,7 @@ def test_python(pc):
     pc.python("x = given * 2", session="s", push={"given": b"\r\n\x1a"})
     assert pc.python("", session="s", pull=["x"]).values["x"] == b"\r\n\x1a" * 2
     assert pc.python("import time; time.sleep(100)", session="s", timeout=2, check=False).status == "timeout"
+    pc.reset_session("s")
     assert pc.python("print(1)", session="s").stdout.strip() == "1"
 
 

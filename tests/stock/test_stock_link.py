@@ -13,6 +13,7 @@ import snippbot_nb as snb
 from harness import wait_until
 from harness.processes import kill_hub
 from harness.relay import Relay
+from snippbot_agent.config import load_config
 from snippbot_agent.protocol.errors import PairingFailed
 from snippbot_agent.protocol.messages import answer_to
 
@@ -92,8 +93,6 @@ def test_wrong_codes_spend_the_shared_budget(far):
 
 
 def test_our_own_agents_token_does_not_log_in_as_stock(hub):
-    from snippbot_agent.config import load_config
-
     token = load_config(hub.agents["bench-0"].paths.config).device_token
     with connect(f"ws://{local(hub)}/device/ws", proxy=None) as socket:
         nonce = json.loads(socket.recv(60))["payload"]["nonce"]
@@ -175,6 +174,5 @@ def test_it_stays_online_between_rare_heartbeats_until_revoked(new_stock_agent):
         agent = new_stock_agent(hub, "quiet").join(heartbeat_interval=3600)
         assert agent.device.shell("sleep 9").ok  # past the 8 s of silence that this hub allows
         agent.device.revoke()
-        wait_until(
-            lambda: "revoked" in agent.home.with_name("quiet.log").read_text() or agent.process.poll() is not None
-        )
+        wait_until(lambda: agent.process.poll() is not None)
+        assert "was revoked" in agent.home.with_name("quiet.log").read_text()

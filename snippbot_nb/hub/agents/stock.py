@@ -35,6 +35,7 @@ from snippbot_nb.hub.agents.stock_commands import (
     StockCommand,
     catalog_for,
     in_bytes,
+    timeout_refusal,
 )
 from snippbot_nb.hub.catalog import Catalog
 from snippbot_nb.hub.devices import Device
@@ -239,6 +240,8 @@ class StockLink(DeviceLink):
         spec = self._device.catalog.commands.get(request.tool_name)
         if not spec or spec.unavailable:
             raise CommandError(f"A stock agent cannot run {request.tool_name}. {spec.unavailable if spec else UPGRADE}")
+        if refusal := timeout_refusal(request.tool_name, request.timeout_ms):
+            raise refusal
         return cast(StockCommand, contract.parse(COMMANDS[spec.name], spec, request.tool_input))
 
     def _end(self, job_id: str, outcome: Outcome, log: bytes = b"") -> None:

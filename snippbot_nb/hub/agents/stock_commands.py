@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from snippbot_agent.protocol.contract import Contract, describe
-from snippbot_agent.protocol.errors import CommandError
+from snippbot_agent.protocol.errors import CommandError, LimitExceeded
 from snippbot_agent.protocol.lifecycle import Seconds, Size
 from snippbot_agent.protocol.limits import KIB, MIB
 from snippbot_nb.hub.catalog import Catalog, catalog_of
@@ -222,19 +222,23 @@ def catalog_for(tools: Collection[str]) -> Catalog:
     return catalog_of(msgspec.json.encode(list(specs.values())))
 
 
+def timeout_refusal(command: str, timeout_ms: int | None) -> LimitExceeded | None:
+    if command in ("shell", "python") and (timeout_ms is None or timeout_ms > _LONGEST_TIMEOUT_S * 1000):
+        return LimitExceeded(
+            f"A stock agent ends every job after {_LONGEST_TIMEOUT_S} s. Pass a timeout of at most that. "
+            "For longer jobs, install the snippbot-nb agent on the device."
+        )
+    return None
+
+
 def in_bytes(gigabytes: object) -> int | None:
     return round(gigabytes * _GIB) if isinstance(gigabytes, int | float) and 0 <= gigabytes < 1e9 else None
 
 
 async def _run_program(turn: Turn, tool: str, field: str, program: str, cwd: str) -> Done:
-    if turn.timeout_ms is None or turn.timeout_ms > _LONGEST_TIMEOUT_S * 1000:
-        raise CommandError(
-            f"A stock agent ends every job after {_LONGEST_TIMEOUT_S} s. Pass a timeout of at most that. "
-            "For longer jobs, install the snippbot-nb agent on the device."
-        )
     if len(program.encode()) > _PROGRAM_BYTES:
         raise CommandError("A stock agent takes at most 127 KiB of code, once quoted. Save it with write_file first.")
-    answer = await turn.call(tool, **{field: program}, timeout=math.ceil(turn.timeout_ms / 1000))
+    answer = await turn.call(tool, **{field: program}, timeout=math.ceil((turn.timeout_ms or 0) / 1000))
     if answer.error.strip() == _NO_FOLDER:
         raise CommandError(f"The folder {cwd} does not exist on the device. Create it, or pass another cwd.")
     if answer.exit_code is None or (answer.error.startswith("Internal execution error") and not answer.duration):
