@@ -126,7 +126,8 @@ def test_what_it_cannot_do_is_refused_by_name(agent, box):
     with pytest.raises(NotFound, match="screenshot"):
         box.run("screenshot")
     for timeout in (301, None):
-        assert "timeout of at most" in box.shell("touch ran", timeout=timeout, check=False).error
+        with pytest.raises(snb.SnippbotError, match="timeout of at most"):
+            box.shell("touch ran", timeout=timeout)
     assert "127 KiB" in box.shell("touch ran #" + "x" * 200_000, check=False).error
     assert "not UTF-8" in box.run("write_file", path="ran", content=b"\xff", check=False).error
     assert "10 MiB" in box.run("write_file", path="ran", content="\0" * 2_000_000, check=False).error
