@@ -228,9 +228,9 @@ def test_pairing_then_the_only_device_then_a_wait_for_it(kernel, own_hub):
         code = re.search(r"--code (\d{6})", cell.text)[1]
         agent = own_hub.new_agent("pi-1")
         agent.pair(code, own_hub.status().listen)
+        agent.start()
         assert kernel.wait(cell).text == "Paired pi-1." and not cell.html
         assert value(kernel, "pi.tags") == ["lab"]
-        agent.start()
         own_hub.wait_online(agent)
         agent.stop()
         wait_until(lambda: not own_hub.device("pi-1").online)
