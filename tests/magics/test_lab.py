@@ -25,7 +25,7 @@ def notebook(lab, hub):
 
 def test_a_cell_runs_and_an_interrupt_stops_run_all(notebook, lab, hub):
     notebook.page.get_by_role("menuitem", name="Run", exact=True).click()
-    notebook.page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    notebook.page.get_by_text("Run All Cells", exact=True).click()
     expect(notebook.output(1)).to_contain_text(TEXT)
     expect(notebook.output(2)).to_contain_text("begun")
     notebook.page.locator("[data-command='notebook:interrupt-kernel']").click()
