@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import ipywidgets as widgets
 from IPython.core.interactiveshell import InteractiveShell
@@ -13,6 +12,7 @@ from snippbot_nb.client.job import Job, cancel_all, want_output
 from snippbot_nb.client.reprs import attach_hint, markup, started_message
 from snippbot_nb.client.reprs.board import Board
 from snippbot_nb.client.reprs.drawing import Drawing
+from snippbot_nb.magics.answer_line import AnswerLine
 from snippbot_nb.magics.notebook import Slot
 
 _REDRAW_S = 0.25
@@ -26,10 +26,8 @@ class Follower:
         self._remark = widgets.HTML(markup.page(markup.muted(attach_hint(jobs))), layout={"margin": "0 8px"})
         cancel = widgets.Button(description="Cancel", icon="stop", layout={"width": "90px", "margin": "0"})
         cancel.on_click(lambda _: self._act(lambda: cancel_all(jobs)))
-        # Masked, since what a terminal asks for is often a password. It echoes whatever may be seen.
-        self._answer = widgets.Password(placeholder="Type an answer, then Enter", continuous_update=False)
-        self._answer.on_msg(self._on_submit)
-        controls = [cancel, *[self._answer] * takes_input, self._remark]
+        answer = [AnswerLine(lambda line: self._act(lambda: self._type(line)))] if takes_input else []
+        controls = [cancel, *answer, self._remark]
         self._controls = widgets.HBox(controls, layout={"align_items": "center", "flex_flow": "row wrap"})
         self._box = widgets.VBox([self._output, self._controls])
 
@@ -53,11 +51,6 @@ class Follower:
         self._output.value = ending["text/html"]
         self._box.children = [self._output]
         self._slot.show(ending)  # a saved notebook cannot show a widget
-
-    def _on_submit(self, widget: Any, content: dict[str, Any], buffers: Any) -> None:
-        if content.get("event") == "submit":
-            line, self._answer.value = self._answer.value + "\n", ""
-            self._act(lambda: self._type(line))
 
     def _type(self, line: str) -> None:
         for job in self._jobs:

@@ -14,7 +14,9 @@ from snippbot_nb.magics.terminal import TerminalView
 Outcome = Result | FleetResults
 
 
-def follow(context: Context, wait: Callable[[Progress], Outcome], options: Mapping[str, Any]) -> Outcome:
+def follow(
+    context: Context, wait: Callable[[Progress], Outcome], options: Mapping[str, Any], *, fleet: bool
+) -> Outcome:
     """Show the jobs while `wait` waits for them. Whatever ends the wait, the output so far stays on show."""
     view = None if options.get("quiet") else NotebookView(context.shell) if context.in_kernel else TerminalView()
     draw, jobs = view or WaitNotice(), list[Job]()
@@ -27,6 +29,8 @@ def follow(context: Context, wait: Callable[[Progress], Outcome], options: Mappi
         outcome = wait(progress)
         jobs[:] = jobs_in(outcome)
     except KeyboardInterrupt as interrupt:
+        ended = [Result(job) for job in jobs if job.record.outcome]
+        context.keep(options.get("out"), FleetResults(ended) if fleet else next(iter(ended), None))
         raise briefly(interrupt, _fate(jobs)) from None
     except (DeviceOffline, HubUnavailable) as error:
         context.keep(options.get("out"), error.job)

@@ -12,6 +12,7 @@ from snippbot_nb.client.reprs.board import Board
 from snippbot_nb.client.reprs.drawing import Drawing
 
 _DRAWING_SHARE = 0.25  # of the time, so that a very large fleet leaves the rest for taking in its results
+_LONGEST_REST_S = 1
 
 
 class Slot:
@@ -38,10 +39,10 @@ class NotebookView:
 
     def __call__(self, jobs: Sequence[Job]) -> None:
         if time.monotonic() >= self._rest_until:
-            self._board.update(jobs)
             started = time.monotonic()
+            self._board.update(jobs)
             self._slot.show(Drawing(self._board, final=False).bundle())
-            self._rest_until = started + (time.monotonic() - started) / _DRAWING_SHARE
+            self._rest_until = started + min(_LONGEST_REST_S, (time.monotonic() - started) / _DRAWING_SHARE)
 
     def finish(self, jobs: Sequence[Job]) -> None:
         self._board.update(jobs)

@@ -41,6 +41,7 @@ class RemoteMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.context = Context(shell)
+        self._muted: Any = None  # until its cell ends
 
     @no_var_expand
     @needs_local_scope
@@ -73,19 +74,19 @@ class RemoteMagics(Magics):
 
     def _already_shown(self, outcome: Any) -> object:
         """So that `result = %remote ...` works, and yet a bare `%remote ...` does not show its output twice."""
-        events = self.context.shell.events
-
-        def restore(_: object) -> None:
-            vars(outcome).pop("_ipython_display_", None)
-            events.unregister("post_run_cell", restore)
 
         def finish_prompt() -> None:
             if not self.context.in_kernel:
                 print(repr(outcome).partition("\n")[0])
 
-        outcome._ipython_display_ = finish_prompt
-        events.register("post_run_cell", restore)
+        self.unmute()
+        outcome._ipython_display_, self._muted = finish_prompt, outcome
         return outcome
+
+    def unmute(self, *_: object) -> None:
+        if self._muted is not None:
+            del self._muted._ipython_display_
+            self._muted = None
 
 
 def shield_body(lines: list[str]) -> list[str]:
@@ -107,5 +108,6 @@ def install(shell: InteractiveShell) -> None:
         return
     magics = RemoteMagics(shell)
     shell.register_magics(magics)
+    shell.events.register("post_run_cell", magics.unmute)
     shell.input_transformers_cleanup.insert(0, shield_body)
     shell.Completer.custom_matchers.append(matcher_for(magics.context))

@@ -5,8 +5,10 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from datetime import date, time
+from functools import partial
 from numbers import Number
-from typing import Any, cast
+from typing import Any
+from uuid import uuid4
 
 from IPython.core.error import StdinNotImplementedError
 
@@ -45,17 +47,19 @@ def send(
     args |= _from_python(given, args, variables)
     settings = job_settings(given)
     if given.get("bg"):
+        if len(target.records) > 1:  # only a label finds all of a fleet's jobs again
+            settings.setdefault("label", f"bg-{uuid4().hex[:6]}")
         started = target.start(spec.name, args=args, **settings)
         context.keep(given.get("out"), started)
         follow_in_background(context, jobs_in(started), given, pty=args.get("pty") is True)
         return started
     if isinstance(target, Fleet):
         settings |= {name: given.get(name) for name in ("batch", "max_failures")}
-    outcome = follow(
-        context, lambda view: target.run(spec.name, args=args, check=False, progress=view, **settings), given
-    )
-    if "pull" in given:
-        context.shell.user_ns.update(cast(Any, outcome).values)
+    run = partial(target.run, spec.name, args=args, check=False, **settings)
+    outcome = follow(context, lambda view: run(progress=view), given, fleet=isinstance(target, Fleet))
+    for name in args.get("pull", ()):  # only what was asked for, whatever else a device sent
+        if name in outcome.values:
+            context.keep(name, outcome.values[name])
     return check(outcome, given)
 
 

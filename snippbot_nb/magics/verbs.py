@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from snippbot_agent.protocol.errors import InvalidInput
 from snippbot_agent.protocol.schema import Schema
-from snippbot_nb.client import Device
+from snippbot_nb.client import Device, FleetJobs, Job, Result
 from snippbot_nb.client.reprs import jobs_in, markup, mime_bundle
 from snippbot_nb.client.reprs.board import name_some
 from snippbot_nb.client.reprs.values import Table
@@ -154,7 +155,10 @@ def attach(context: Context, given: Given) -> object:
         context.keep(given.get("out"), job)
         follow_in_background(context, jobs_in(job), given, pty=False)
         return job
-    return check(follow(context, lambda view: job.wait(check=False, progress=view), given), given)
+    outcome = follow(
+        context, lambda view: job.wait(check=False, progress=view), given, fleet=isinstance(job, FleetJobs)
+    )
+    return check(outcome, given)
 
 
 @verb("JOB", job=_JOB)
@@ -193,14 +197,16 @@ def dashboard(context: Context, given: Given) -> object:
     return context.hub(given.get("on")).dashboard(given.get("on"))
 
 
-def _job(context: Context, given: Given) -> Any:
-    return given["job"] if hasattr(given["job"], "wait") else context.hub().job(str(given["job"]))
+def _job(context: Context, given: Given) -> Job | FleetJobs:
+    job = given["job"].job if isinstance(given["job"], Result) else given["job"]
+    return job if isinstance(job, Job | FleetJobs) else context.hub().job(str(job))
 
 
 def _transfer(direction: str, context: Context, given: Given) -> object:
-    copy = getattr(context.find(given.get("on"))[0], direction)
+    target, _ = context.find(given.get("on"))
     settings = {"exclude": given.get("exclude", ()), "check": False, **job_settings(given)}
-    return check(follow(context, lambda _: copy(given["source"], given.get("destination"), **settings), given), given)
+    copy = partial(getattr(target, direction), given["source"], given.get("destination"), **settings)
+    return check(follow(context, lambda _: copy(), given, fleet=not isinstance(target, Device)), given)
 
 
 def _require_kernel(context: Context, what: str) -> None:

@@ -74,6 +74,12 @@ class Kernel:
         assert not (check and cell.error), "\n".join(cell.error["traceback"])
         return cell
 
+    def answer(self, text):
+        """Type at the prompt of a cell that asks for input, and return the request."""
+        request = self.client.get_stdin_msg(timeout=PATIENCE)["content"]
+        self.client.input(text)
+        return request
+
     def interrupt(self):
         self.manager.interrupt_kernel()
 

@@ -65,13 +65,14 @@ def test_a_split_character_is_never_shown_broken(kernel, gate):
 
 def test_python_output_shows_at_once_and_an_interrupt_cancels(kernel, tmp_path):
     script = f'echo $SNIPPBOT_JOB_ID; python3 -c "import time; print(1); time.sleep(600)"; touch {tmp_path}/marker'
-    cell = kernel.start(f"%%remote --on bench-0\n{script}")
+    cell = kernel.start(f"%%remote --on bench-0 --out r\n{script}")
     job_id, _ = lines(kernel.wait(cell, until=lambda cell: lines(cell)[1:] == ["1"]))
     kernel.interrupt()
     kernel.wait(cell)
     assert cell.error["traceback"] == ["\x1b[31mKeyboardInterrupt\x1b[0m: The job was cancelled."]
     assert "bench-0 · cancelled" in cell.text and lines(cell)[:2] == [job_id, "1"]
     assert not processes_of(job_id) and not (tmp_path / "marker").exists()
+    assert value(kernel, "(r.status, r.stdout)") == ("cancelled", f"{job_id}\n1\n")
 
 
 def test_progress_is_one_line_a_device_and_equal_endings_fold(kernel, gate):
@@ -208,7 +209,7 @@ def test_a_rolling_change_shows_who_waits_and_who_was_skipped(kernel, gate):
 
 
 def test_a_background_job_is_attached_to_and_cancelled(kernel, hub):
-    started = kernel.run("%%remote --on tag:local --bg --label 'long soak' --out job\necho begun; sleep 600")
+    started = kernel.run("%%remote --on tag:local --bg --label 'long soak' --out job\necho begun; exec sleep 600")
     assert started.shown("application/vnd.jupyter.widget-view+json") and "%remote attach 'long soak'" in started.text
     cell = kernel.start("%remote attach 'long soak'")
     kernel.wait(cell, until=lambda cell: cell.text.count("begun") == 2)

@@ -116,5 +116,5 @@ def test_any_line_gives_arguments_or_a_clear_error(line):
 
 
 def test_flags_and_the_terminal_view_need_no_ipython():
-    code = "import sys, snippbot_nb.magics.flags, snippbot_nb.magics.terminal; print({'IPython', 'pandas'} & {*sys.modules})"
+    code = "import sys; from snippbot_nb.magics import flags, terminal; print({'IPython', 'pandas'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

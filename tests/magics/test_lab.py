@@ -9,10 +9,11 @@ TEXT = "<script>window.ran = 1</script> costs $1 or $2"
 CELLS = [
     "%load_ext snippbot_nb",
     f"%%remote --on bench-0\necho '{TEXT}'",
-    "%%remote --on bench-0 --label stopped\necho begun; sleep 600",
+    "%%remote --on bench-0 --label stopped\necho begun; exec sleep 600",
     "after = 'ran'",
-    "%%remote --on tag:local --bg --label behind\nseq 2; sleep 600",
+    "%%remote --on tag:local --bg --label behind\nseq 2; exec sleep 600",
     "%remote shell --on bench-1 -- seq 3000000",
+    "%%remote --on bench-0 --bg --pty\nread -p 'Go on? ' answer; echo got $answer",
 ]
 
 
@@ -44,7 +45,7 @@ def test_a_flood_leaves_its_ending_in_view(notebook):
 def test_a_background_job_is_cancelled_by_its_button_and_the_saved_notebook_shows_it(notebook, lab):
     notebook.run(1)
     output = notebook.run(4)
-    expect(output).to_contain_text("0 of 2 done")
+    expect(output.locator("pre")).to_have_text(["1\n2", "1\n2"])
     output.get_by_role("button", name="Cancel").click()
     expect(output).to_contain_text("cancelled")
     expect(output.locator(".jupyter-widgets")).to_have_count(0)
@@ -58,3 +59,10 @@ def test_a_background_job_is_cancelled_by_its_button_and_the_saved_notebook_show
         expect(reopened.output(4).locator(".snb-block")).to_have_css("border-left-width", "3px")
     assert lab.page.evaluate("window.ran") is None
     assert lab.outside_requests == []
+
+
+def test_a_background_job_is_answered_from_its_widget(notebook):
+    output = notebook.run(6)
+    expect(output).to_contain_text("Go on?")
+    output.get_by_placeholder("Type an answer").press_sequentially("yes\n")
+    expect(output).to_contain_text("got yes")

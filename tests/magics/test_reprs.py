@@ -136,3 +136,10 @@ def test_a_large_fleet_stays_small_and_never_hides_a_failure(hub):
     page = Page(results)
     assert "pi-1999" in page.texts and "… and 1,940 more devices" in page.texts
     assert len(page.html) < 100_000
+
+
+def test_many_failures_do_not_hide_the_successes(hub):
+    page = Page(
+        snb.FleetResults(recorded(hub, f"pi-{n}", error=f"fault {n}" * (n < 200), code=n < 200) for n in range(202))
+    )
+    assert "pi-200, pi-201" in page.texts

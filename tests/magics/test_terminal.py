@@ -32,7 +32,7 @@ def prompt(child):
 
 
 def test_a_cell_streams_and_an_interrupt_cancels_it(ipython, hub):
-    ipython.send("%%remote --on bench-0 --label typed\nprintf 'one\\n'\nprintf 'two\\n'; sleep 600\n\n\n")
+    ipython.send("%%remote --on bench-0 --label typed\nprintf 'one\\n'\nprintf 'two\\n'; exec sleep 600\n\n\n")
     ipython.expect_exact("one\r\ntwo\r\n")
     ipython.sendintr()
     assert prompt(ipython).strip() == "\x1b[31mKeyboardInterrupt\x1b[0m: The job was cancelled."

@@ -18,6 +18,7 @@ Tone = Literal["good", "bad", "held", "busy", "idle"]
 TEXT_CHANNELS = (Channel.STDOUT, Channel.STDERR)
 _MOST_UNFOLDED = 12  # running devices drift in and out of step, so a few are not folded until they end
 _LEAST_LINES = 3
+_URGENCY = ("bad", "held", "busy", "good", "idle")
 
 
 class Room(NamedTuple):
@@ -96,17 +97,13 @@ class Board:
         return " · ".join(parts + [f"{tones['bad']} failed"] * (tones["bad"] > 0))
 
     def blocks(self, room: Room) -> tuple[list[Block], int]:
-        """The blocks that fit, in the fleet's order, and how many devices are left out. Failures go last of all."""
+        """The blocks that fit, in the fleet's order, and how many devices are left out."""
         groups: dict[Hashable, list[_Transcript]] = defaultdict(list)
         for job in self.jobs:
             transcript = self._transcripts[job.id]
             alone = transcript.stage.tone == "busy" and len(self.jobs) <= _MOST_UNFOLDED
             groups[job.id if alone else (transcript.stage, transcript.fingerprint())].append(transcript)
-        ranked = sorted(
-            groups, key=lambda key: ("bad", "held", "busy", "good", "idle").index(groups[key][0].stage.tone)
-        )
-        chosen = set(ranked[: room.blocks])
-        shown = [group for key, group in groups.items() if key in chosen]
+        shown = _choose(list(groups.values()), room.blocks)
         printing = max(1, sum(len(group[0].screen) > 0 for group in shown))
         blocks = []
         for first, *others in shown:
@@ -140,6 +137,16 @@ class _Transcript:
 
     def fingerprint(self) -> Hashable:
         return tuple(digest.digest() for digest in self._digests.values())
+
+
+def _choose(groups: list[list[_Transcript]], most: int) -> list[list[_Transcript]]:
+    """The largest few of each tone, so that failures cannot hide the rest; then failures before all else."""
+    seen, ranks = Counter[Tone](), {}
+    for number in sorted(range(len(groups)), key=lambda number: -len(groups[number])):
+        tone = groups[number][0].stage.tone
+        seen[tone] += 1
+        ranks[number] = (seen[tone] > max(1, most // 10), _URGENCY.index(tone))
+    return [groups[number] for number in sorted(sorted(ranks, key=ranks.__getitem__)[:most])]
 
 
 def stage_of(job: Job) -> Stage:
