@@ -30,7 +30,7 @@ async def terminal_for(job: JobContext) -> AsyncIterator[Terminal]:
     """A new terminal, all of whose output is the job's stdout."""
     if sys.platform == "win32":
         raise CommandError("pty is not available on Windows. Give the program its answers through stdin.")
-    else:  # noqa: RET506
+    else:
         from snippbot_agent.support.posix_terminal import ON_TERMINAL, TerminalReader, open_terminal
 
         ours, theirs, path = open_terminal()

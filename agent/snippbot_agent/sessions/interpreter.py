@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -91,16 +90,19 @@ class Interpreter(ABC):
             try:
                 while not self._is_idle():
                     await self._next_change()
+                if not self._ending:  # it may have answered just before it exited
+                    for reader in streams.readers:
+                        await reader.finish()
                 return await self._wind_up(self._ending or Exit(self.exit_code or 0))
             except asyncio.CancelledError:
                 try:
                     async with asyncio.timeout(_STOP_WITHIN_S):
                         await self._stop_cell(streams, age_s, older)
                 except TimeoutError:
-                    await self.close(f"a cell did not stop within {_STOP_WITHIN_S:g} s of its cancel or timeout", True)
+                    await self.close(f"a cell did not stop within {_STOP_WITHIN_S:g} s of its cancel or timeout", at_once=True)
                 raise
 
-    async def close(self, fate: str, at_once: bool = False) -> None:
+    async def close(self, fate: str, *, at_once: bool = False) -> None:
         """End the process, and all that its cells left running."""
         self.fate = self.fate or fate
         self._closing = self._closing or spawn(self._close(at_once))

@@ -14,8 +14,8 @@ TABLE = "application/vnd.snippbot.table+json"
 _ALL_ROWS_UP_TO, _END_ROWS, _END_COLUMNS = 60, 5, 10
 _GAP = "..."
 
-attach: Callable[[str, bytes], None]
-"""Set by the worker when it starts."""
+attach: Callable[[str, bytes], None] = lambda media_type, content: None  # noqa: E731
+"""Replaced by the worker when it starts."""
 secrets: list[str] = []
 """The present cell's. The agent masks them in its output, but cannot once they are JSON."""
 

@@ -58,7 +58,7 @@ class Worker:
             os.environ.pop(name, None)
         if not request["last"]:  # threads and exit handlers may still have something to say
             self._stdio.detach()
-        forked = getattr(sys.modules.get("multiprocessing"), "active_children", list)()
+        forked: list[Any] = getattr(sys.modules.get("multiprocessing"), "active_children", list)()
         self._replies = None
         replies.send(Reply.ENDED, json.dumps({**ending, "children": [child.pid for child in forked]}).encode())
         replies.close()
@@ -123,9 +123,9 @@ class Worker:
                 "Save them to a file, and fetch it with get()."
             )
         assert self._replies
-        for block in map(memoryview, blocks):
+        for block in blocks:
             for start in range(0, len(block), _BLOCK_BYTES):
-                self._replies.send(Reply.VALUES, block[start : start + _BLOCK_BYTES])
+                self._replies.send(Reply.VALUES, memoryview(block)[start : start + _BLOCK_BYTES])
         if faults:
             raise Refusal(" ".join(faults))
 

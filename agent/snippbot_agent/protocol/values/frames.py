@@ -70,7 +70,7 @@ def _split_column(column: Any) -> Split:
     if isinstance(dtype, pd.StringDtype):
         texts = column.to_numpy(dtype=object, na_value=None).tolist()
         return "strings", [texts, getattr(dtype, "storage", "python") != "python", dtype.na_value is pd.NA]
-    if isinstance(column, tuple(_MASKED.values())):
+    if type(column) in _MASKED.values():
         return "masked", [column.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), column.isna()]
     if isinstance(dtype, pd.PeriodDtype):
         return "periods", [column.asi8, column.freqstr]
