@@ -94,7 +94,7 @@ def _end(belongs: Belongs, first: Callable[[], object] = lambda: None) -> list[i
             process.terminate()
     _wait(members, KILL_AFTER_S)
     for _ in range(10):  # again, for what was forked meanwhile
-        if not (members := _find(belongs, members)):
+        if not members or not (members := _find(belongs, members)):
             break
         first()
         for process in members:

@@ -56,8 +56,9 @@ class Bash(Interpreter):
             steps.append("\\builtin shopt -s extglob")
         if self._exits_on_error or _SETS_OPTIONS.search(script):  # where a syntax error would end the shell
             steps.append(f"{self._bash} -O extglob -n {path} {errors}")
+        output = "1<>" if cell.pty else ">"  # a terminal becomes /dev/tty only when opened for reading
         # Last in the list, since bash ignores `set -e` anywhere else.
-        steps.append(f"\\builtin . {path} <{quote(streams.stdin)} >{quote(streams.stdout)} {errors}")
+        steps.append(f"\\builtin . {path} <{quote(streams.stdin)} {output}{quote(streams.stdout)} {errors}")
         self._send(" && ".join(steps).encode() + self._question())
 
     def _script(self, cell: Cell, streams: Streams) -> bytes:
