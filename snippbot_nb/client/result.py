@@ -164,7 +164,7 @@ class FleetResults(Shown, Mapping[str, Result]):
         return all(result.ok for result in self._results.values())
 
     @cached_property
-    def values(self) -> FleetValues:  # type: ignore[override]
+    def values(self) -> FleetValues:
         """The pulled variables, by name. Called, it gives the Results, as in any mapping."""
         return FleetValues(self._results)
 

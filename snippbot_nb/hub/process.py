@@ -25,7 +25,7 @@ def run_hub(home: HubHome, listen: str | None, local: str | None) -> None:
     os.umask(0o077)
     private_folder(home.folder).chmod(0o700)
     with home.daemon.claimed():
-        home.contact_file.unlink(missing_ok=True)
+        system.remove(home.contact_file)
         start_logging(home.log, to_stdout=True)
         # Strangers' malformed requests are not worth a traceback each, and a header may hold a token.
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
@@ -39,7 +39,7 @@ def run_hub(home: HubHome, listen: str | None, local: str | None) -> None:
 
                 uvloop.run(_serve(home, listen, local))
         finally:
-            home.contact_file.unlink(missing_ok=True)
+            system.remove(home.contact_file)
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:

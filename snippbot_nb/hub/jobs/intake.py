@@ -15,6 +15,7 @@ from snippbot_agent.protocol.errors import (
 )
 from snippbot_agent.protocol.lifecycle import EXIT_CANNOT_START, JobRecord, Outcome
 from snippbot_agent.support.system import system
+from snippbot_nb.hub.agents.stock_commands import timeout_refusal
 from snippbot_nb.hub.catalog import Catalog
 from snippbot_nb.hub.devices import Device
 from snippbot_nb.hub.jobs.board import offline_outcome
@@ -129,6 +130,8 @@ def _refusals(call: Submit, devices: dict[str, Device]) -> dict[str, SnippbotErr
         elif verdict := verdicts[device.catalog]:
             stock = " It is a stock Snippbot agent; the snippbot-nb agent can do more."
             refusals[job_id] = type(verdict)(f"{verdict}{stock}") if device.details.stock else verdict
+        elif device.details.stock and (too_long := timeout_refusal(call.command, call.timeout_ms)):
+            refusals[job_id] = too_long
     if len(refusals) == len(devices):
         raise next(iter(refusals.values()))
     return refusals
