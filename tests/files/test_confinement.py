@@ -51,7 +51,10 @@ def test_the_agents_own_folder_is_out_of_reach(hub, there, every_command, tmp_pa
     with pytest.raises(snb.CommandFailed, match="agent's own folder"):
         device.put(make_tree(tmp_path / "home", {".snippbot-device/config.toml": b""}), "~")
     assert agent.paths.config.read_bytes() == before
-    assert ".snippbot-device (the agent's own folder)" in device.get("~", tmp_path / "backup").data["left_out"]
+    assert (
+        ".snippbot-device (the agent's own folder)"
+        in device.get("~", tmp_path / "backup", exclude="[!.]*").data["left_out"]
+    )
     assert not any(".snippbot-device" in name for name in describe_tree(tmp_path / "backup"))
 
 

@@ -14,6 +14,7 @@ from harness.trees import drafts_in
 from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.support.transfer import sender
 from snippbot_agent.support.transfer.draft import Draft
+from snippbot_nb.client.files.progress import ProgressBar
 from snippbot_nb.client.files.transfer import Transfer
 
 CONTENT = random.Random(0).randbytes(MIB) * 48  # more than a pipe's window
@@ -138,3 +139,22 @@ def test_a_stopped_agent_is_offline(far, tmp_path):
     finally:
         far.agent.start()
         far.hub.wait_online(far.agent)
+
+
+def test_the_bar_counts_what_has_arrived_not_what_was_sent(far, tmp_path, monkeypatch):
+    shown, blocks = [], sender._blocks
+
+    def freeze_then_read(file, size):
+        far.relay.freeze()
+        yield from blocks(file, size)
+        shown.clear()
+        wait_until(lambda: len(shown) > 1)
+        shown.append("thawed")
+        far.relay.thaw()
+
+    monkeypatch.setattr(sender, "_blocks", freeze_then_read)
+    monkeypatch.setattr(ProgressBar, "show", lambda bar, done, total: shown.append((done, total)))
+    (tmp_path / "file").write_bytes(CONTENT[: 4 * MIB])
+    far.device.put(tmp_path / "file", "slow")
+    assert set(shown[: shown.index("thawed")]) == {(0, 4 * MIB)}
+    assert shown[-1] == (4 * MIB, 4 * MIB)

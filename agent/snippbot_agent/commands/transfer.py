@@ -61,7 +61,7 @@ async def put(command: Put, job: JobContext) -> Exit:
         line.send(Ready(to_empty))
         own_folder = job.device.paths.folder.stat()
         receiver = Receiver(line, str(path), str(path), trust_mtime=command.trust_mtime, off_limits=own_folder)
-        return _ending(receiver.run(to_empty=to_empty))
+        return _ending(receiver.run(to_empty=to_empty, on_progress=line.report_progress))
 
     return await _over_pipe(job, receive)
 

@@ -1,24 +1,60 @@
 """What `put` and `get` each ask of a device, and do at this end."""
 
+import asyncio
 import contextlib
 import os
 import posixpath
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
-from snippbot_agent.protocol.errors import InvalidInput, PipeBroken
+from snippbot_agent.protocol.errors import InvalidInput, PipeBroken, SnippbotError
 from snippbot_agent.protocol.names import checked_name
+from snippbot_agent.support.pipe import Pipe
 from snippbot_agent.support.transfer.disk import explain, file_destination, file_system
-from snippbot_agent.support.transfer.line import Line
+from snippbot_agent.support.transfer.line import Line, decode
 from snippbot_agent.support.transfer.listing import Listing
-from snippbot_agent.support.transfer.messages import Ready, Summary
+from snippbot_agent.support.transfer.messages import Holds, Progress, Ready, Summary
 from snippbot_agent.support.transfer.receiver import Receiver, is_empty
 from snippbot_agent.support.transfer.sender import Sender
 from snippbot_nb.client.features.files import AnyPath
 
+T = TypeVar("T")
+
+
+class _ListeningLine(Line):
+    """Takes in the device's reports of progress, even while the sender waits for room or has sent all."""
+
+    def __init__(self, pipe: Pipe, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(pipe, loop)
+        self._answers: asyncio.Queue[memoryview | SnippbotError] = asyncio.Queue(1)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        listening = asyncio.create_task(self._listen())
+        try:
+            return await super().run(work)
+        finally:
+            listening.cancel()
+
+    async def _listen(self) -> None:
+        try:
+            while True:
+                message = await self._pipe.receive()
+                if isinstance(report := decode(message, Progress | Ready | Holds), Progress):
+                    self.done_bytes = report.done_bytes
+                else:
+                    await self._answers.put(message)
+        except SnippbotError as error:
+            await self._answers.put(error)
+
+    async def _next_message(self) -> memoryview:
+        if isinstance(answer := await self._answers.get(), SnippbotError):
+            raise answer
+        return answer
+
 
 class Direction(Protocol):
     command: str
+    line_type: type[Line]
     title: str
     total_bytes: int  # for one device; 0 if only the device can tell
 
@@ -30,6 +66,7 @@ class Direction(Protocol):
 
 class Upload:
     command = "put"
+    line_type: type[Line] = _ListeningLine
 
     def __init__(self, source: AnyPath, destination: AnyPath | None, exclude: list[str], trust_mtime: bool) -> None:
         typed = os.path.expanduser(as_text(source, "source"))
@@ -50,10 +87,13 @@ class Upload:
 
     def work(self, line: Line, device: str, arguments: dict[str, Any]) -> None:
         Sender(line, self._listing).run(to_empty=line.receive(Ready).is_empty)
+        with contextlib.suppress(PipeBroken):  # go on listening until the job ends
+            line.receive(Progress)
 
 
 class Download:
     command = "get"
+    line_type = Line
     total_bytes = 0
 
     def __init__(

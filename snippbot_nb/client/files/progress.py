@@ -2,30 +2,34 @@
 
 import sys
 import time
-from typing import Any
+from typing import Any, TextIO
 
 _SILENT_FOR_S = 0.5
 
 
-def _is_watched() -> bool:
-    # IPython's kernel replaces stderr with a stream of its own.
-    return sys.stderr is not None and (sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"))
+def _watched_stream() -> TextIO | None:
+    # A notebook paints stderr red, as for an error.
+    if type(sys.stdout).__module__.startswith("ipykernel"):
+        return sys.stdout
+    return sys.stderr if sys.stderr and sys.stderr.isatty() else None
 
 
 class ProgressBar:
     def __init__(self, title: str, *, wanted: bool) -> None:
         self._title = title
-        self._due = time.monotonic() + _SILENT_FOR_S if wanted and _is_watched() else float("inf")
+        self._stream = _watched_stream() if wanted else None
+        self._due = time.monotonic() + _SILENT_FOR_S
         self._bar: Any = None
 
     def show(self, done_bytes: int, total_bytes: int) -> None:
         if self._bar is None:
-            if time.monotonic() < self._due or not total_bytes:
+            if not self._stream or time.monotonic() < self._due or not total_bytes:
                 return
             from tqdm import tqdm
 
             self._bar = tqdm(
                 desc=self._title,
+                file=self._stream,
                 total=total_bytes,
                 initial=min(done_bytes, total_bytes),
                 unit="B",
@@ -33,7 +37,7 @@ class ProgressBar:
                 unit_divisor=1024,
                 miniters=0,
                 mininterval=0.2,
-                ncols=None if sys.stderr.isatty() else 100,
+                ncols=None if self._stream.isatty() else 90,
             )
         self._bar.total = max(total_bytes, done_bytes)
         self._bar.update(max(0, done_bytes - self._bar.n))

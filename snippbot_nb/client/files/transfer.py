@@ -56,7 +56,7 @@ class _Copy:
 class _Attempt:
     def __init__(self, copy: _Copy, job: Job, direction: Direction, arguments: dict[str, Any]) -> None:
         self.copy, self.job = copy, job
-        self.line = copy.line = Line(job.pipe, job.hub.connection.loop)
+        self.line = copy.line = direction.line_type(job.pipe, job.hub.connection.loop)
         self.summary: Summary | None = None
         self.finished = False
         self.problem: Exception | None = None
@@ -136,7 +136,9 @@ class Transfer:
                     if attempt.should_repeat():
                         waiting.append(attempt.copy)
                     else:
-                        self._results[attempt.copy.device.id] = attempt.result()
+                        result = self._results[attempt.copy.device.id] = attempt.result()
+                        if result.ok:
+                            attempt.line.done_bytes = self._direction.total_bytes or attempt.line.total_bytes
             self._show()
         results = [self._results[copy.device.id] for copy in self._copies]
         _tell_left_out(results)

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -12,9 +13,10 @@ from snippbot_agent.protocol.errors import PipeBroken, ProtocolError
 from snippbot_agent.protocol.limits import CHUNK_BYTES, KILL_AFTER_S
 from snippbot_agent.support.pipe import Pipe
 from snippbot_agent.support.threads import in_thread
-from snippbot_agent.support.transfer.messages import PipeMessage
+from snippbot_agent.support.transfer.messages import PipeMessage, Progress
 
 T = TypeVar("T")
+_REPORT_EVERY_S = 0.1
 EXIT_INTERRUPTED = 75
 """The exit code of a job whose pipe broke. Trying again may work."""
 
@@ -26,6 +28,7 @@ class Line:
         self._loop = loop
         self._patience_s = patience_s
         self._stopped = False
+        self._reported_at = time.monotonic()
 
     def send(self, message: PipeMessage) -> None:
         self.check()
@@ -34,7 +37,12 @@ class Line:
     def receive(self, kind: Any) -> Any:
         """The next message, which must be of this class or union."""
         self.check()
-        return decode(self._wait(self._pipe.receive()), kind)
+        return decode(self._wait(self._next_message()), kind)
+
+    def report_progress(self) -> None:
+        if time.monotonic() > self._reported_at + _REPORT_EVERY_S:
+            self._reported_at = time.monotonic()
+            self.send(Progress(self.done_bytes))
 
     def stop(self) -> None:
         """From any thread: break the pipe, and make the work that uses it raise PipeBroken."""
@@ -65,6 +73,9 @@ class Line:
             working.add_done_callback(lambda done: done.cancelled() or done.exception())
             await asyncio.wait([working], timeout=KILL_AFTER_S)
             raise
+
+    async def _next_message(self) -> memoryview:
+        return await self._pipe.receive()
 
     def _wait(self, step: Coroutine[Any, Any, T]) -> T:
         try:

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 import stat
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -56,7 +57,7 @@ class Listing:
         check_stopped: Callable[[], None] = lambda: None,
     ) -> None:
         self.root = root
-        self.batches: list[bytes] = []
+        self._batches: list[bytes] = []
         self.total_bytes = 0
         self.left_out, self.failures = Notes(), Notes()
         patterns = [fnmatch.translate(each.strip().removeprefix("./").rstrip("/")) for each in exclude]
@@ -68,18 +69,22 @@ class Listing:
             require_plain(found)
         self._pack(self._walk(found), check_stopped)
 
+    def batches(self) -> Iterator[bytes]:
+        """Each is a list of entries, as MessagePack."""
+        return map(zlib.decompress, self._batches)
+
     def _pack(self, entries: Iterator[Entry], check_stopped: Callable[[], None]) -> None:
         batch: list[Entry] = []
         size = 0
         for entry in entries:
             if size >= _BATCH_BYTES:
                 check_stopped()
-                self.batches.append(msgspec.msgpack.encode(batch))
+                self._batches.append(zlib.compress(msgspec.msgpack.encode(batch), 1))
                 batch, size = [], 0
             batch.append(entry)
             size += _ENTRY_BYTES + len(entry.path) + len(entry.link)
             self.total_bytes += entry.size
-        self.batches.append(msgspec.msgpack.encode(batch))
+        self._batches.append(zlib.compress(msgspec.msgpack.encode(batch), 1))
 
     def _walk(self, root: os.stat_result) -> Iterator[Entry]:
         yield _entry("", EntryKind.FOLDER if self.is_folder else EntryKind.FILE, root)

@@ -78,6 +78,12 @@ class Data(PipeMessage):
     pieces: list[Piece]
 
 
+class Progress(PipeMessage):
+    """From a device that receives, now and then. What has been sent may be a whole window ahead of this."""
+
+    done_bytes: Size
+
+
 class End(PipeMessage):
     left_out: list[Note]  # what is not copied by design
     failures: list[Note]

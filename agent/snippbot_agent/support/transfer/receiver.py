@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -80,7 +80,7 @@ class Receiver:
         self._replacements = Replacements()
         self._target = as_folder  # what an error is about
 
-    def run(self, *, to_empty: bool) -> Summary:
+    def run(self, *, to_empty: bool, on_progress: Callable[[], None] = lambda: None) -> Summary:
         resumable = False
         try:
             while isinstance(message := self._line.receive(Offer | End), Offer):
@@ -91,6 +91,7 @@ class Receiver:
                 while self._files:
                     for piece in self._line.receive(Data).pieces:
                         self._take(piece)
+                    on_progress()
                 self._replacements.wait()
         except PipeBroken:
             resumable = True

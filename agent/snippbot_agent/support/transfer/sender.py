@@ -23,10 +23,9 @@ class Sender:
         self._line = line
         self._listing = listing
         self._left_out, self._failures = Notes(listing.left_out), Notes(listing.failures)
-        line.total_bytes = listing.total_bytes
 
     def run(self, *, to_empty: bool) -> None:
-        for batch in self._listing.batches:
+        for batch in self._listing.batches():
             self._line.send(Offer(self._listing.total_bytes, Raw(batch)))
             held: dict[int, list[Held]] = {}
             for each in [] if to_empty else self._line.receive(Holds).files:
@@ -52,7 +51,6 @@ class Sender:
             if entry.kind is not EntryKind.FILE:
                 continue
             path = f"{root}{os.sep}{os.fsdecode(entry.path)}" if entry.path else root
-            before = self._line.done_bytes
             try:
                 file, found = open_plain(path)
                 with file:
@@ -64,7 +62,6 @@ class Sender:
                 else:
                     self._failures.add(explain(error, "read", path))
                 yield Piece(index, Step.WITHDRAWN)
-            self._line.done_bytes = before + entry.size
 
     def _pieces_of(
         self, file: io.FileIO, found: os.stat_result, index: int, entry: Entry, held: list[Held]
@@ -93,7 +90,6 @@ class Sender:
 
     def _stream(self, file: io.FileIO, found: os.stat_result, index: int, resumed: Held | None) -> Iterator[Piece]:
         start = file.seek(resumed.size if resumed else 0)
-        self._line.done_bytes += start
         # A log that keeps growing is cut where it ended when it was opened.
         end = found.st_size if found.st_size > _LARGEST_MISSTATED_SIZE else 2**53
         offset, crc = start, 0
@@ -101,7 +97,6 @@ class Sender:
             crc = zlib.crc32(data, crc)
             yield Piece(index, Step.MORE, offset, memoryview(data), crc)
             offset += len(data)
-            self._line.done_bytes += len(data)
         now = os.fstat(file.fileno())
         if (now.st_size, now.st_mtime_ns) != (found.st_size, found.st_mtime_ns):
             still_there = offset >= found.st_size and self._crc(file, start, offset) == crc
