@@ -85,7 +85,7 @@ async def _leave_for_a_moment(device: DeviceContext, runner: Runner, link: async
     """The link goes first, so that the hub keeps new jobs for the next run, which also delivers these results."""
     await _say_goodbye(device, Goodbye(restarting=True))
     link.cancel()
-    device.paths.status.unlink(missing_ok=True)
+    system.remove(device.paths.status)
     RestartRequest(device.paths).remove()
     deadline = device.clock() + _FINISH_BEFORE_RESTART_S
     while runner.unfinished and device.clock() < deadline:

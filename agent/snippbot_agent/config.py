@@ -137,7 +137,9 @@ def _tidy(key: str, value: object) -> object:
         return value.strip().lower() if key in ("transport", "hub_pin") else value.strip()
     # ["A, B"] must not pass for one name that matches nothing.
     if key in ("blocked_env_vars", "capabilities") and isinstance(value, list):
-        return [name for item in value for name in (item.replace(",", " ").split() if isinstance(item, str) else [item])]
+        return [
+            name for item in value for name in (item.replace(",", " ").split() if isinstance(item, str) else [item])
+        ]
     return value
 
 

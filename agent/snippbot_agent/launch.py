@@ -4,6 +4,7 @@ import sys
 
 from snippbot_agent.paths import AgentPaths
 from snippbot_agent.support.files import write_private
+from snippbot_agent.support.system import system
 
 # -P keeps the working folder off the import path.
 PROGRAM = (sys.executable, "-P", "-m", "snippbot_agent")
@@ -29,4 +30,4 @@ class RestartRequest:
             return False
 
     def remove(self) -> None:
-        self._file.unlink(missing_ok=True)
+        system.remove(self._file)

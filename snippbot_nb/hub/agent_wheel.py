@@ -38,10 +38,10 @@ def wheel() -> bytes:
     }
     if f'"{__version__}"'.encode() not in files["snippbot_agent/__init__.py"]:
         raise VersionMismatch("snippbot-nb was upgraded under this hub. Run `snippbot-nb hub stop`, then `start`.")
-    project = _project()
+    declared = project()
     info = wheel_name(__version__).replace("-py3-none-any.whl", ".dist-info")
-    scripts = "".join(f"{name} = {function}\n" for name, function in project["scripts"].items())
-    files[f"{info}/METADATA"] = "".join(f"{field}: {value}\n" for field, value in _metadata(project)).encode()
+    scripts = "".join(f"{name} = {function}\n" for name, function in declared["scripts"].items())
+    files[f"{info}/METADATA"] = "".join(f"{field}: {value}\n" for field, value in _metadata(declared)).encode()
     files[f"{info}/WHEEL"] = _WHEEL.encode()
     files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{scripts}".encode()
     record = [f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in files.items()]
@@ -56,18 +56,18 @@ def wheel() -> bytes:
     return packed.getvalue()
 
 
-def _project() -> dict[str, Any]:
+def project() -> dict[str, Any]:
     """agent/pyproject.toml, which an installed snippbot-nb carries as agent.toml."""
     installed = _HERE.parent / "agent.toml"
     source = installed if installed.exists() else _PACKAGE.parent / "pyproject.toml"
     return dict(tomllib.loads(source.read_text(encoding="utf-8"))["project"])
 
 
-def _metadata(project: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield from {"Metadata-Version": "2.1", "Name": project["name"], "Version": __version__}.items()
-    yield from {"Summary": project["description"], "Requires-Python": project["requires-python"]}.items()
-    yield from (("Requires-Dist", requirement) for requirement in project["dependencies"])
-    for extra, requirements in project["optional-dependencies"].items():
+def _metadata(declared: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from {"Metadata-Version": "2.1", "Name": declared["name"], "Version": __version__}.items()
+    yield from {"Summary": declared["description"], "Requires-Python": declared["requires-python"]}.items()
+    yield from (("Requires-Dist", requirement) for requirement in declared["dependencies"])
+    for extra, requirements in declared["optional-dependencies"].items():
         yield "Provides-Extra", extra
         for requirement in requirements:
             package, _, marker = requirement.partition(";")

@@ -16,7 +16,7 @@ from pathlib import Path
 OLDEST_PYTHON = (3, 11)
 VENV = Path.home() / ".snippbot-device" / "venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
-AGENT = PROGRAMS / "snippbot-device"
+AGENT, PYTHON = (PROGRAMS / (name + ".exe" * (os.name == "nt")) for name in ("snippbot-device", "python"))
 
 NO_VENV = "Python could not make a virtual environment. On Debian or Ubuntu, run `sudo apt install python3-venv`"
 NO_LIBRARIES = (
@@ -33,7 +33,7 @@ def main(wheel_name: str, wheel: str) -> None:
             f"The agent needs Python 3.11 or newer, and this is {sys.version.split()[0]}. "
             "Install one, and put its name in place of python3 in the line."
         )
-    if shutil.which(str(AGENT)) and succeeds(AGENT, "status", quiet=True):
+    if PYTHON.exists() and AGENT.exists() and succeeds(AGENT, "status", quiet=True):
         sys.exit(f"The agent is already running here. To pair it anew, run `{AGENT} stop` and paste the line again.")
     install(wheel_name, base64.b64decode(wheel))
     name = put_on_path()
@@ -50,8 +50,8 @@ def install(wheel_name: str, wheel: bytes) -> None:
     print(f"Installing the agent in {VENV}", flush=True)
     VENV.parent.mkdir(mode=0o700, exist_ok=True)
     # pip keeps the system's configuration, which on a Raspberry Pi names an index with wheels for Arm.
-    pip = [PROGRAMS / "python", "-I", "-m", "pip", "--disable-pip-version-check", "--no-input", "--quiet"]
-    works = shutil.which(str(pip[0])) and succeeds(*pip, "--version", quiet=True)
+    pip = [PYTHON, "-I", "-m", "pip", "--disable-pip-version-check", "--no-input", "--quiet"]
+    works = PYTHON.exists() and succeeds(*pip, "--version", quiet=True)
     if not works and not succeeds(sys.executable, "-I", "-m", "venv", "--clear", VENV):
         sys.exit(f"{NO_VENV}, and paste the line again.")
     with tempfile.TemporaryDirectory() as folder:

@@ -19,7 +19,8 @@ def invitation_lines(
     """One for a device that has the agent, and one that installs it first."""
     if public_url:
         socket_url = hub_url(public_url).geturl() + DEVICE_SOCKET_PATHS[0]
-        flags, source = ["--url", socket_url], ["-fsS", public_url + INSTALLER_PATH]
+        # With no redirect allowed, a proxy's login page is an error instead of a script.
+        flags, source = ["--url", socket_url], ["-fsSL", "--max-redirs", "0", public_url + INSTALLER_PATH]
     else:
         # -k turns off only the check by authorities. curl still checks the pin, before it sends anything.
         pinned = ["-fsSk", "--pinnedpubkey", f"sha256//{_public_key_hash(certificate)}"]

@@ -1,6 +1,7 @@
 """Running both command-line programs as a person does."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,13 @@ from pathlib import Path
 from snippbot_agent.config import load_config
 from snippbot_agent.link.status import LinkStatus
 from snippbot_agent.paths import AgentPaths
+
+
+class _Command(subprocess.Popen):
+    def __exit__(self, kind, *error):
+        if kind and self.poll() is None:  # a failed test must not wait for it
+            os.killpg(self.pid, signal.SIGKILL)
+        super().__exit__(kind, *error)
 
 
 class Terminal:
@@ -39,7 +47,7 @@ class Terminal:
         return message
 
     def spawn(self, line, replace_shell=True, **env):
-        return subprocess.Popen(
+        return _Command(
             ["/bin/sh", "-c", "exec " * replace_shell + line],
             env=self.env | env,
             cwd=self.home,

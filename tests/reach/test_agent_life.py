@@ -18,7 +18,9 @@ from harness.relay import listen_port
 
 def test_the_quick_start(box, yard):
     code = yard.pair().code
-    assert "Paired as" in box.run(f"snippbot-device pair --host 127.0.0.1 --port {listen_port(yard)} --code {code}").stdout
+    assert (
+        "Paired as" in box.run(f"snippbot-device pair --host 127.0.0.1 --port {listen_port(yard)} --code {code}").stdout
+    )
     config = box.config
     assert (config.daemon_host, config.daemon_ws_port) == ("127.0.0.1", listen_port(yard))
     assert (config.max_concurrent_tasks, config.heartbeat_interval, config.auto_update) == (4, 15, True)

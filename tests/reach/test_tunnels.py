@@ -167,7 +167,7 @@ def test_a_hub_that_knows_its_public_url_puts_it_in_invitations(own_hub):
     with snb.Hub(own_hub.connection.endpoint) as hub:
         invitation = hub.pair()
         assert f"pair --url {url.replace('http', 'ws')}/device/ws --code" in invitation.command
-        assert f"curl -fsS {url}/install " in invitation.install_command
+        assert f"curl -fsSL --max-redirs 0 {url}/install " in invitation.install_command
         server.run(invitation.command)
         assert invitation.wait().shell("true").ok and server.link.hub == url.removeprefix("http://")
     assert "Public" not in server.run("snippbot-nb hub stop && snippbot-nb hub start --public-url none").stdout

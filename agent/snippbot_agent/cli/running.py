@@ -42,7 +42,7 @@ def start(options: Options, foreground: bool, as_service: bool) -> None:
     elif paths.daemon.is_running():
         click.echo(f"The agent is already running (pid {paths.daemon.pid()}). {_describe_link(paths)}")
     else:
-        paths.status.unlink(missing_ok=True)
+        system.remove(paths.status)
         if service := installed_service(paths):
             service.start()
         else:
@@ -107,8 +107,10 @@ def status(options: Options) -> None:
         rows["Agent"] = f"{__version__}, not running. Start it with `snippbot-device start`."
         if link and link.problem:
             rows["Last"] = link.problem
-    service = installed_service(paths)
-    rows["Service"] = str(service.file) if service else "none. `snippbot-device service install` survives reboots."
+    if service := installed_service(paths):
+        rows["Service"] = str(service.file)
+    elif sys.platform != "win32":
+        rows["Service"] = "none, so it stops at a reboot. See `snippbot-device service install`."
     disk = psutil.disk_usage(str(paths.folder)).percent
     rows["Machine"] = f"memory {psutil.virtual_memory().percent:.0f}% used, disk {disk:.0f}% used"
     rows |= {"Config": str(paths.config), "Log": str(paths.log)}

@@ -1,6 +1,7 @@
 """The agent as a launchd job."""
 
 import contextlib
+import sys
 from pathlib import Path
 
 from snippbot_agent.protocol.errors import SnippbotError
@@ -31,7 +32,7 @@ class Launchd(Service):
             "AbandonProcessGroup": True,
             "ProcessType": "Interactive",  # otherwise macOS throttles its jobs
         }
-        if self.system_wide:
+        if sys.platform != "win32" and self.system_wide:
             job["UserName"] = self.paths.config.owner()
         return plistlib.dumps(job)
 

@@ -1,16 +1,19 @@
 """The venv that this agent was installed in, and the releases that are unpacked beside it."""
 
-import io
+import hashlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
 import zipfile
 from importlib import metadata
 from pathlib import Path
+
+from filelock import FileLock
 
 import snippbot_agent
 from snippbot_agent.launch import PROGRAM
@@ -40,10 +43,10 @@ def why_not_updatable() -> str:
 
 
 class Release:
-    def __init__(self, version: str) -> None:
+    def __init__(self, version: str, paths: AgentPaths) -> None:
         self.version = version
-        self.folder = _RELEASES / version
-        self._failure = _RELEASES / f"{version}.failure"
+        self._paths = paths
+        self._failure = paths.spool / f"update-{version}.failure"
 
     def recent_failure(self) -> str:
         """Why its trial failed, if it had one today. The hub may merely have been away, so it gets another."""
@@ -53,40 +56,48 @@ class Release:
         except FileNotFoundError:
             return ""
 
-    def unpack(self, wheel: bytes, paths: AgentPaths) -> None:
+    def unpack(self, wheel: bytes) -> None:
         """Make it ready to run, while the old version goes on working. Blocks."""
+        self.folder = _RELEASES / f"{self.version}-{hashlib.sha256(wheel).hexdigest()[:8]}"
         _RELEASES.mkdir(exist_ok=True)
-        for old in _RELEASES.iterdir():
-            if old != _RUNNING_FROM:
-                shutil.rmtree(old) if old.is_dir() else old.unlink()
-        with zipfile.ZipFile(io.BytesIO(wheel)) as archive:
-            archive.extractall(self.folder)
-        if not _needs(self.folder) <= _needs(_SITE):  # then it gets its own copy of every library
-            shutil.rmtree(self.folder)
-            (file := _RELEASES / wheel_name(self.version)).write_bytes(wheel)
-            pip = [sys.executable, "-I", "-m", "pip", "install", "--quiet", "--prefer-binary", "--no-input"]
-            _run("pip", [*pip, "--target", str(self.folder), str(file)], _PIP_PATIENCE_S)
+        with FileLock(_RELEASES / "lock"):  # an agent with another config may be taking the same update
+            for old in filter(Path.is_dir, _RELEASES.iterdir()):
+                if old not in (_RUNNING_FROM, self.folder):
+                    shutil.rmtree(old)
+            if not self.folder.exists():
+                with tempfile.TemporaryDirectory(dir=_RELEASES) as workshop:
+                    self._build(wheel, Path(workshop)).rename(self.folder)
         # A library built for another processor kills its process outright, and that must not be the agent's.
         check = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module('snippbot_agent')"
-        arguments = [str(self.folder), "--config", str(paths.config), "capabilities"]
-        _run("it", [sys.executable, "-P", "-c", check, *arguments], 300)
-        for file in filter(Path.is_file, self.folder.rglob("*")):  # it must be on the disk before the switch is
-            with open(file, "r+b") as opened:
-                os.fsync(opened.fileno())
+        arguments = [str(self.folder), "--config", str(self._paths.config), "capabilities"]
+        _run("the new version", [sys.executable, "-P", "-c", check, *arguments], 300)
 
-    def trial_program(self, paths: AgentPaths) -> tuple[str, ...]:
+    def _build(self, wheel: bytes, workshop: Path) -> Path:
+        (file := workshop / wheel_name(self.version)).write_bytes(wheel)
+        with zipfile.ZipFile(file) as archive:
+            archive.extractall(built := workshop / "alone")
+        if not _needs(built) <= _needs(_SITE):
+            built = workshop / "with-libraries"
+            pip = [sys.executable, "-I", "-m", "pip", "install", "--quiet", "--prefer-binary", "--no-input"]
+            _run("pip", [*pip, "--target", str(built), str(file)], _PIP_PATIENCE_S)
+        for each in filter(Path.is_file, built.rglob("*")):  # it must be on the disk before the switch is
+            with open(each, "r+b") as opened:
+                os.fsync(opened.fileno())
+        return built
+
+    def trial_program(self) -> tuple[str, ...]:
         # It holds only while the version that pip installed is there, so pip can still upgrade or remove the agent.
         (installed,) = _SITE.glob(f"{DISTRIBUTION.replace('-', '_')}-*.dist-info")
         line = f"import os, sys; os.path.isdir({str(installed)!a}) and sys.path.insert(0, {str(self.folder)!a})\n"
-        write_private(pending := _RELEASES / "pending.pth", line.encode())
+        write_private(pending := _RELEASES / f"{os.getpid()}.pending", line.encode())
         pending.chmod(0o644)
         write_private(self._failure, b"it ended before it had connected")
         plan = trial.Plan(
             release=str(self.folder),
             pending_switch=str(pending),
             switch=str(_SWITCH),
-            status=str(paths.status),
-            spool=str(paths.spool / "spool.db"),
+            status=str(self._paths.status),
+            spool=str(self._paths.spool / "spool.db"),
             failure=str(self._failure),
             patience_s=limits.DELIVERY_S,
             old_program=PROGRAM,

@@ -3,6 +3,7 @@
 This file is the old version's, and uses only the standard library, so the way back needs nothing of the new one.
 """
 
+import contextlib
 import json
 import os
 import runpy
@@ -42,14 +43,14 @@ class Trial:
         self._plan = plan
         self._arguments = list(arguments)
         self._deciding = threading.Lock()
-        self._passed = False
+        self._passed = self._spool_saved = False
         # The new version may change the spool's format, which the old one would then refuse.
         self._spool_copy = Path(f"{plan.spool}.before-update")
 
     def run(self) -> None:
         try:
-            shutil.copy(self._plan.spool, f"{self._spool_copy}.part")
-            os.replace(f"{self._spool_copy}.part", self._spool_copy)
+            shutil.copy(self._plan.spool, self._spool_copy)
+            self._spool_saved = True
             threading.Thread(target=self._watch, daemon=True).start()
             sys.path.insert(0, self._plan.release)
             sys.argv[1:] = self._arguments
@@ -82,13 +83,15 @@ class Trial:
 
     def _go_back(self, reason: str) -> None:
         with self._deciding:
-            if self._passed:
+            if self._passed or self._status().get("transport"):
                 return
             try:
-                if self._spool_copy.exists():
+                with contextlib.suppress(OSError):  # a full disk must not stop the rest
+                    os.unlink(self._plan.pending_switch)
+                    Path(self._plan.failure).write_text(reason.strip(), encoding="utf-8")
+                if self._spool_saved:
                     Path(f"{self._plan.spool}-wal").unlink(missing_ok=True)
                     os.replace(self._spool_copy, self._plan.spool)
-                Path(self._plan.failure).write_text(reason.strip(), encoding="utf-8")
             finally:
                 become([*self._plan.old_program, *self._arguments])
 

@@ -44,7 +44,7 @@ class Updater:
                 release = await self._prepare(route, version)
                 await self._until_idle()
                 log.info("Updating to %s.", version)
-                return release.trial_program(self._device.paths)
+                return release.trial_program()
             except Exception as error:  # whatever goes wrong with an update, this version goes on
                 self._put_off[version] = self._device.clock() + _AFTER_A_FAILURE_S
                 log.warning("The hub has %s, and this agent stays at %s: %s", version, __version__, error)
@@ -71,13 +71,14 @@ class Updater:
             raise SnippbotError("its config turns updates off.")
         from snippbot_agent.update.releases import Release, why_not_updatable
 
-        release = Release(version)
+        release = Release(version, self._device.paths)
         if reason := why_not_updatable():
             raise SnippbotError(f"{reason}, so it never updates itself.")
         if reason := release.recent_failure():
             raise SnippbotError(f"the new version was tried, and {reason}")
+        log.info("Taking version %s once this device is idle.", version)
         await self._until_idle()
-        await in_thread(lambda: release.unpack(http_request(route, WHEEL_PATH, {}), self._device.paths))
+        await in_thread(lambda: release.unpack(http_request(route, WHEEL_PATH, {})))
         return release
 
     async def _version_at(self, route: Route) -> str:
