@@ -101,8 +101,10 @@ def _spec(command: str, specs: Mapping[str, CommandSpec], verbs: Sequence[str], 
 
 def _require_fitting(given: Mapping[str, Any], spec: CommandSpec) -> None:
     for name in given.keys() - options.job_flags(spec).keys():
-        advice = {"var": "A flag's value can be $name.", "ask": "It is for shell and python."}
-        raise InvalidInput(f"{spec.name} has no use for --{name}. {advice.get(name, 'It is for `%%remote python`.')}")
+        commands = ["python"] if name in ("push", "pull") else ["shell", "python"]
+        if spec.name in commands:
+            raise InvalidInput(f"This device's {spec.name} cannot take --{name}. It needs our own agent, up to date.")
+        raise InvalidInput(f"{spec.name} has no use for --{name}, which is for {' and '.join(commands)}.")
     if given.get("bg") and given.keys() & {"batch", "max_failures"}:
         raise InvalidInput("A rolling change is steered by its cell, so it cannot go with --bg. Drop one of the two.")
     if given.get("bg") and "pull" in given and "out" not in given:

@@ -61,8 +61,9 @@ def test_a_background_job_is_cancelled_by_its_button_and_the_saved_notebook_show
     assert lab.outside_requests == []
 
 
-def test_a_background_job_is_answered_from_its_widget(notebook):
+def test_a_background_job_is_answered_from_its_widget_after_a_reload(notebook):
     output = notebook.run(6)
     expect(output).to_contain_text("Go on?")
+    notebook.reload()
     output.get_by_placeholder("Type an answer").press_sequentially("yes\n")
     expect(output).to_contain_text("got yes")

@@ -59,12 +59,12 @@ def invitation_card(invitation: Invitation) -> str:
             markup.muted(f"pairs one device, until {until}"),
         ),
         markup.row("On the device, run:"),
-        markup.code(invitation.command),
+        markup.code(invitation.command, to_copy=True),
     ]
     if invitation.install_command:
         parts += [
             markup.row("Or, if the agent is not installed there yet:", style="margin:8px 0 2px 0"),
-            markup.code(invitation.install_command),
+            markup.code(invitation.install_command, to_copy=True),
         ]
     return markup.page(*parts)
 

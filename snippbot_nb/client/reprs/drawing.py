@@ -56,7 +56,8 @@ class Drawing:
         tones, count = self.board.tones(), len(self.board.jobs)
         what, _, progress = self.board.headline().partition(" · ")
         shares = [(tone, tones[tone] / count) for tone in _BAR_ORDER]
-        return markup.row(markup.strong(what), markup.bar(shares), markup.muted(progress), style="margin:2px 0 6px 0")
+        tally = f'<span style="display:inline-block">{markup.bar(shares)} &nbsp;{markup.muted(progress)}</span>'
+        return markup.row(markup.strong(what), tally, style="margin:2px 0 6px 0")
 
 
 def heading(block: Block) -> str:

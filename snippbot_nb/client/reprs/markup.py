@@ -53,8 +53,9 @@ def chips(values: Iterable[str]) -> str:
     return " ".join(f'<span style="{style}">{text(value)}</span>' for value in values)
 
 
-def code(value: str) -> str:
-    return f'<pre style="{CODE};padding:6px 10px;border-radius:4px;background-color:{FAINT}">{text(value)}</pre>'
+def code(value: str, *, to_copy: bool = False) -> str:
+    style = f"{CODE};padding:6px 10px;border-radius:4px;background-color:{FAINT}{';user-select:all' * to_copy}"
+    return f'<pre style="{style}">{text(value)}</pre>'
 
 
 def bar(shares: Iterable[tuple[str, float]]) -> str:

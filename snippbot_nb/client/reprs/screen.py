@@ -34,7 +34,8 @@ class Screen:
         return self._closed_count + len(self._open)
 
     def write(self, channel: int, data: bytes) -> None:
-        first, *moves = _CURSOR_UP.split(self._open.pop(channel, b"") + data)
+        data = self._open.pop(channel, b"") + data
+        first, *moves = _CURSOR_UP.split(data) if b"\x1b" in data else [data]  # the test is far quicker than the split
         self._add(channel, first)
         for distance, text in zip(moves[::2], moves[1::2], strict=True):
             # Progress bars of several lines move up to draw them all again.
