@@ -51,6 +51,17 @@ def test_less_common_plain_values():
         assert type(back := round_trip(value)) is type(value) and back == value
 
 
+def test_a_repeated_hour_keeps_its_instant_without_a_fold():
+    class Winter(dt.tzinfo):  # as pytz makes them
+        zone = "Europe/Berlin"
+
+        def utcoffset(self, _):
+            return dt.timedelta(hours=1)
+
+    moment = dt.datetime(2021, 10, 31, 2, 30, tzinfo=Winter())
+    assert round_trip(moment).timestamp() == moment.timestamp() and round_trip(moment).tzinfo == BERLIN
+
+
 def test_arrays_keep_their_dtype_and_shape():
     dtypes = ["?", "i1", ">u4", "f2", "c16", "M8[ms]", "m8[D]", "S2", "U3"]
     padded = np.dtype([("a", "u1"), ("b", ">f8", (2,)), ("c", "U2")], align=True)
@@ -109,7 +120,7 @@ def test_frames_keep_their_dtypes_and_index():
         frame, frame.iloc[:0], frame[[]], frame.iloc[::-2], frame[["small", "small"]], pd.DataFrame(),
         *(frame.set_index(name) for name in COLUMNS), frame.set_index(["category", "zoned"]),
         frame.pivot_table(index="small", columns="boolean", values=["float", "Int"]), frame.set_axis([0, 0, 1]),
-        *(frame.set_axis(pd.date_range("2020", periods=3, freq=freq)) for freq in ["15min", "D", "ME"]),
+        *(frame.set_axis(pd.date_range("2020", periods=3, freq=freq)) for freq in ["15min", "D", "ME", "W-TUE", "QE-FEB", "B"]),
     ]:  # fmt: skip
         pd.testing.assert_frame_equal(back := round_trip(each), each, check_exact=True, check_index_type=True)
         assert back.attrs == each.attrs
@@ -160,7 +171,7 @@ def test_what_a_device_forges_is_refused():
         forged([{"plain.bytes": [buffer]}] * 2),
         forged({"pandas.series": [{"pandas.range_index": [huge, None]}, None, 0, {"plain.dict": [[], []]}]}),
         forged({"pandas.zoned_times": [times, "dateutil//no/such/file"]}),
-        forged({"plain.datetime": ["2020-01-01T00:00", "../../no/such/file", 0]}),
+        forged({"plain.datetime": ["2020-01-01T00:00", "../../no/such/file", 0, None]}),
         forged(1)[:-1],
         bytearray(b"SNV2" + forged(1)[4:]),
     ]:

@@ -99,7 +99,8 @@ class Interpreter(ABC):
                     async with asyncio.timeout(_STOP_WITHIN_S):
                         await self._stop_cell(streams, age_s, older)
                 except TimeoutError:
-                    await self.close(f"a cell did not stop within {_STOP_WITHIN_S:g} s of its cancel or timeout", at_once=True)
+                    fate = f"a cell did not stop within {_STOP_WITHIN_S:g} s of its cancel or timeout"
+                    await self.close(fate, at_once=True)
                 raise
 
     async def close(self, fate: str, *, at_once: bool = False) -> None:

@@ -17,6 +17,12 @@ from snippbot_agent.protocol.values.plain import checked_zone, split_zone
 pd: Any = pandas  # the stubs describe one version
 _COLUMNS = (np.ndarray, pd.api.extensions.ExtensionArray)
 _MASKED = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray, **dict.fromkeys("iu", pd.arrays.IntegerArray)}
+_ANCHOR_OF = {
+    **dict.fromkeys(["Nano", "Micro", "Milli", "Second", "Minute", "Hour", "Day", "MonthEnd"], ""),
+    "Week": "weekday",
+    "QuarterEnd": "startingMonth",
+    "YearEnd": "month",
+}
 _ARROW_TYPES = re.compile(
     r"bool|u?int\d+|float|double|(large_)?(string|binary)|(date32|time32|time64|timestamp|duration)\[\w+\]"
 )
@@ -33,7 +39,8 @@ def split(value: Any) -> Split:
     if kind is pd.MultiIndex:
         return "multi_index", [list(value.levels), [np.asarray(each) for each in value.codes], list(value.names)]
     if isinstance(value, pd.Index):
-        return "index", [_column(value), value.name, _frequency(value)]
+        frequency = value.freq if kind in (pd.DatetimeIndex, pd.TimedeltaIndex) else None
+        return "index", [_column(value), value.name, _split_frequency(frequency)]
     if isinstance(value, pd.api.extensions.ExtensionArray):
         return _split_column(value)
     if value is pd.NA or value is pd.NaT:
@@ -43,7 +50,7 @@ def split(value: Any) -> Split:
     if kind is pd.Timedelta:
         return "timedelta", [value.to_timedelta64()]
     if kind is pd.Period:
-        return "period", [value.ordinal, value.freqstr]
+        return "period", [value.ordinal, _split_frequency(value.freq)]
     if kind is pd.Interval:
         return "interval", [value.left, value.right, value.closed]
     raise unsupported(value)
@@ -53,12 +60,20 @@ def _column(holder: Any) -> Any:
     return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
 
 
-def _frequency(index: Any) -> Any:
-    if not isinstance(index, (pd.DatetimeIndex, pd.TimedeltaIndex)) or index.freq is None:
-        return None
-    # A length of time reads the same in every version, while "H" has become "h".
-    is_fixed = isinstance(index.freq, pd.offsets.Tick) and not isinstance(index.freq, pd.offsets.Day)
-    return pd.Timedelta(index.freq) if is_fixed else index.freqstr
+def _split_frequency(frequency: Any) -> Any:
+    """By class where it can be, since the short names have changed: "H" has become "h", and "M" "ME"."""
+    name = type(frequency).__name__
+    if name not in _ANCHOR_OF or frequency.normalize:
+        return None if frequency is None else frequency.freqstr
+    return [name, frequency.n, getattr(frequency, _ANCHOR_OF[name], None)]
+
+
+def _frequency(parts: Any) -> Any:
+    if isinstance(parts, str):
+        return parts
+    name, count, anchor = expect(parts, list)
+    keywords = {_ANCHOR_OF[name]: anchor} if _ANCHOR_OF[name] else {}
+    return getattr(pd.offsets, name)(expect(count, int), **keywords)
 
 
 def _split_column(column: Any) -> Split:
@@ -73,7 +88,7 @@ def _split_column(column: Any) -> Split:
     if type(column) in _MASKED.values():
         return "masked", [column.to_numpy(dtype=dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), column.isna()]
     if isinstance(dtype, pd.PeriodDtype):
-        return "periods", [column.asi8, column.freqstr]
+        return "periods", [column.asi8, _split_frequency(column.freq)]
     if isinstance(dtype, pd.IntervalDtype):
         return "intervals", [column.left, column.right, column.closed]
     if hasattr(dtype, "pyarrow_dtype") and _ARROW_TYPES.fullmatch(str(dtype.pyarrow_dtype)):
@@ -103,7 +118,7 @@ def _index(column: Any, name: Any, frequency: Any) -> Any:
     if frequency is not None:
         with contextlib.suppress(ValueError), warnings.catch_warnings():  # one that this version spells otherwise
             warnings.simplefilter("ignore")
-            index.freq = expect(frequency, str, pd.Timedelta)
+            index.freq = _frequency(frequency)
     return index
 
 
@@ -140,7 +155,7 @@ def _zoned(naive: Any, zone: Any) -> Any:
 
 
 def _periods(ordinals: Any, frequency: Any) -> Any:
-    return pd.arrays.PeriodArray(expect(ordinals, np.ndarray), dtype=pd.PeriodDtype(expect(frequency, str)))
+    return pd.arrays.PeriodArray(expect(ordinals, np.ndarray), dtype=pd.PeriodDtype(_frequency(frequency)))
 
 
 def _arrow(name: Any, items: Any) -> Any:
@@ -170,6 +185,6 @@ BUILDERS: Builders = {
     "NaT": lambda: pd.NaT,
     "timestamp": lambda time, zone: _zoned(pd.Timestamp(expect(time, np.datetime64)), zone),
     "timedelta": lambda span: pd.Timedelta(expect(span, np.timedelta64)),
-    "period": lambda ordinal, frequency: pd.Period(ordinal=expect(ordinal, int), freq=expect(frequency, str)),
+    "period": lambda ordinal, frequency: pd.Period(ordinal=expect(ordinal, int), freq=_frequency(frequency)),
     "interval": pd.Interval,
 }

@@ -32,7 +32,8 @@ def split(value: Any) -> Split:
     if kind in (Decimal, UUID, dt.date):
         return tag, [str(value)]
     if kind in (dt.datetime, dt.time):
-        return tag, [value.replace(tzinfo=None).isoformat(), split_zone(value.tzinfo, value.utcoffset()), value.fold]
+        offset = value.utcoffset()
+        return tag, [value.replace(tzinfo=None).isoformat(), split_zone(value.tzinfo, offset), value.fold, offset]
     if kind is dt.timedelta:
         return tag, [value.days, value.seconds, value.microseconds]
     raise unsupported(value)
@@ -58,9 +59,14 @@ def checked_zone(zone: Any) -> str | dt.timezone | None:
     raise ValueError(f"{zone!r} is not a time zone")
 
 
-def _in_zone(naive: dt.datetime | dt.time, zone: Any, fold: int) -> dt.datetime | dt.time:
+def _in_zone(naive: dt.datetime | dt.time, zone: Any, fold: int, offset: Any) -> dt.datetime | dt.time:
+    """It stays the same instant, though pytz sets no fold and the two ends' rules for a zone may differ."""
     zone = checked_zone(zone)
-    return naive.replace(tzinfo=ZoneInfo(zone) if isinstance(zone, str) else zone, fold=fold)
+    for each in (fold, 1 - fold):
+        value = naive.replace(tzinfo=ZoneInfo(zone) if isinstance(zone, str) else zone, fold=each)
+        if offset is None or value.utcoffset() == offset:
+            return value
+    return naive.replace(tzinfo=dt.timezone(offset))
 
 
 def _dict(keys: Any, values: Any) -> dict[Any, Any]:
