@@ -191,10 +191,11 @@ def test_a_tracked_figure(pc):
 
 
 def test_processes_are_listed(pc):
-    assert "python.exe" in [row["name"] for row in pc.run("list_processes").data]
+    assert any("snippbot_agent" in (row["command"] or "") for row in pc.run("list_processes").data)
 
 
-def test_it_restarts_from_one_of_its_own_jobs(agent, pc):
+@pytest.mark.parametrize("turn", range(5))  # its files are read and removed at once, which is a race here
+def test_it_restarts_from_one_of_its_own_jobs(agent, pc, turn):
     before = (agent.folder / "agent.pid").read_text()
     assert "is restarting" in pc.shell("#!cmd\npython -m snippbot_agent restart").stdout
     assert pc.shell("#!cmd\necho back").stdout == "back\r\n"

@@ -126,7 +126,7 @@ def test_what_it_cannot_do_is_refused_by_name(agent, box):
     with pytest.raises(NotFound, match="screenshot"):
         box.run("screenshot")
     for timeout in (301, None):
-        with pytest.raises(snb.SnippbotError, match="timeout of at most"):
+        with pytest.raises(LimitExceeded, match="timeout of at most"):
             box.shell("touch ran", timeout=timeout)
     assert "127 KiB" in box.shell("touch ran #" + "x" * 200_000, check=False).error
     assert "not UTF-8" in box.run("write_file", path="ran", content=b"\xff", check=False).error
