@@ -15,6 +15,7 @@ PROGRAMS = Path(sys.executable).parent
 def run(bench: Bench) -> None:
     device, ssh = bench.device(), bench.ssh()
     env = {**os.environ, **bench.hub.env, "SNIPPBOT_NB_HOME": str(bench.hub.home.folder)}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
     def call(program: str | Path, *words: str) -> Callable[[], bytes]:
         return lambda: subprocess.check_output([program, *words], env=env, stdin=subprocess.DEVNULL)

@@ -55,7 +55,8 @@ class InstalledHub:
         self.hub.home.daemon.stop()
         shutil.unpack_archive(self.wheel, self.site, "zip")
         for name, old, new in [("snippbot_agent/__init__.py", __version__, version), *edits]:
-            assert old in (text := (self.site / name).read_text())
+            text = (self.site / name).read_text()
+            assert old in text
             (self.site / name).write_text(text.replace(old, new, 1))
             for stale in (self.site / name).parent.glob(f"__pycache__/{Path(name).stem}.*"):
                 stale.unlink()

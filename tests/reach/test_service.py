@@ -17,7 +17,9 @@ STAND_IN = r"""#!/bin/sh
 echo "${0##*/} $*" >> "$CALLS"
 case "${0##*/} $*" in
     $FAIL) echo "Failed to connect to bus" >&2; exit 1 ;;
-    "systemctl --user start "*) exec > /dev/null 2>&1; eval "$(sed -n 's/^ExecStart=//p' ~/.config/systemd/user/$3)" & ;;
+    "systemctl --user start "*)
+        exec > /dev/null 2>&1
+        eval "$(sed -n 's/^ExecStart=//p' ~/.config/systemd/user/$3)" & ;;
     "systemctl --user disable --now "*) snippbot-device stop ;;
 esac
 """
