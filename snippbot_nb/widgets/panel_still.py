@@ -1,6 +1,5 @@
 """What a saved notebook shows in the panel's place: plain tables, text and pictures, which need no trust."""
 
-import re
 from base64 import b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,12 +7,12 @@ from html import escape
 
 from snippbot_agent.protocol.schema import CommandSpec
 from snippbot_agent.protocol.studio import DevicePage, JobView, Tail
+from snippbot_agent.support.studio.results import plain_text
 
 MOST_DEVICES = 10
 MOST_JOBS = 5
 _MOST_ROWS = 20
 _TAIL_BYTES = 4000
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
 @dataclass
@@ -56,9 +55,8 @@ def _result(view: JobView) -> str:
         ending.append(f"{outcome.duration:.3f} s")
     parts = [f"<p><b>{escape(job.command)}</b> on <b>{escape(job.device)}</b>: {', '.join(ending)}</p>"]
     parts += [_output(tail) for tail in (view.stdout, view.stderr) if tail.size]
-    if view.data:
-        more = [["…"]] * (len(view.data.rows) > _MOST_ROWS)
-        parts.append(_table(view.data.columns, view.data.rows[:_MOST_ROWS] + more))
+    for sheet in filter(None, [view.data, *(each.table for each in view.attachments)]):
+        parts.append(_table(sheet.columns, sheet.rows[:_MOST_ROWS] + [["…"]] * (len(sheet.rows) > _MOST_ROWS)))
     parts += [
         f'<img alt="A picture from the device" src="data:{escape(each.media_type)};base64,'
         f'{b64encode(each.picture).decode()}">'
@@ -69,9 +67,7 @@ def _result(view: JobView) -> str:
 
 
 def _output(tail: Tail) -> str:
-    text = _ESCAPE_SEQUENCE.sub("", tail.data[-_TAIL_BYTES:].decode(errors="replace"))
-    lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-    return f"<pre>{'…' * (tail.size > _TAIL_BYTES)}{escape(chr(10).join(lines))}</pre>"
+    return f"<pre>{'…' * (tail.size > _TAIL_BYTES)}{escape(plain_text(tail.data[-_TAIL_BYTES:]))}</pre>"
 
 
 def _table(columns: list[str], rows: Iterable[Iterable[str]]) -> str:

@@ -175,6 +175,13 @@ def test_tables_and_pictures_are_shown_and_markup_stays_text(page):
     expect(job).to_contain_text("An attachment (image/svg+xml")
 
 
+def test_a_dataframe_is_shown_as_a_table(page):
+    code = "import pandas\npandas.DataFrame({'volts': [3.3]}, index=['<b>'])"
+    job = send(page, "python", code=code, interpreter=sys.executable)
+    expect(job).to_contain_text("exit code 0")
+    expect(job.locator("td")).to_have_text(["<b>", "3.3"])
+
+
 def test_output_is_live_bounded_and_drawn_as_a_terminal_would(page, studio_hub):
     script = r"""seq 300000; printf '1%%\r50%%\r\342\202'; until [ -e go ]; do sleep 0.02; done; rm go
         printf '\254 \033[1;32mdone\033[0m\r\n'"""
@@ -229,10 +236,10 @@ def test_fifteen_thousand_devices(chromium):
             expect(page.locator("header")).to_contain_text("1 of 15,000 online")
             click(page, "Select all 15,000")
             expect(page.get_by_role("button", name="Send to 15,000 devices")).to_be_visible()
-            job = send(page, script="echo here")
+            job = send(page, script=r"seq 5000; printf '\033[1mhere\n'")
             expect(job.locator(".head").first).to_contain_text("1 success14,999 undelivered")
             click(job, "1 success")
-            expect(job.locator(".row")).to_have_text([re.compile("bench-0.*here")])
+            expect(job.locator(".row")).to_have_text([re.compile("bench-0successhere")])
 
             page.get_by_label("Search devices").fill("node-14998")
             page.locator(".device", has_text="node-14998").click()

@@ -54,7 +54,7 @@ def test_a_log_that_stops_in_mid_record_keeps_its_output():
 def test_values_past_the_limit_are_counted_and_not_kept():
     large = b"image/png\n" + bytes(VALUE_BYTES + 2**21)
     records = [(Channel.ATTACHMENT, large), (Channel.ATTACHMENT, b"image/png\nsmall"), (Channel.DATA, large)]
-    excerpt = excerpt_of(log_of(records), picture_bytes=VALUE_BYTES)
+    excerpt = excerpt_of(log_of(records), attachment_bytes=VALUE_BYTES)
     assert [(each.size, each.picture) for each in excerpt.attachments] == [(len(large) - 10, b""), (5, b"small")]
     assert (excerpt.data, excerpt.data_size) == (b"", len(large))
 

@@ -79,6 +79,7 @@ class Attached(Struct):
     media_type: str
     size: int
     picture: bytes = b""  # its content, if it is a picture that is safe and small enough to show
+    table: Sheet | None = None  # its cells, if it is a DataFrame
 
 
 class JobView(Struct):

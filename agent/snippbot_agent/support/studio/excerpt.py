@@ -13,6 +13,7 @@ Read = Callable[[int], Awaitable[bytes]]
 VALUE_BYTES = 6 * MIB  # as base64, this still fits through Jupyter's proxy
 # No SVG: it can hold script.
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_FRAME_TYPE = "application/vnd.snippbot.table+json"
 _MOST_ATTACHMENTS = 100
 _SMALL_BLOCK_BYTES = 16 * KIB
 
@@ -20,14 +21,15 @@ _SMALL_BLOCK_BYTES = 16 * KIB
 class Excerpt:
     """It takes in whole records only, so that the next excerpt can start from `offset`."""
 
-    def __init__(self, offset: int, *, tail_bytes: int, picture_bytes: int = 0) -> None:
+    def __init__(self, offset: int, *, tail_bytes: int, attachment_bytes: int = 0) -> None:
         self.offset = offset
         self.stdout, self.stderr = Tail(), Tail()
         self.data = b""  # empty past VALUE_BYTES
         self.data_size = 0
         self.attachments: list[Attached] = []
+        self.frames: list[tuple[Attached, bytes]] = []  # the attachments that are DataFrames
         self._tail_bytes = tail_bytes
-        self._picture_bytes = picture_bytes
+        self._attachment_bytes = attachment_bytes
         self._streams: dict[int, tuple[Tail, list[bytearray]]] = {
             Channel.STDOUT: (self.stdout, []),
             Channel.STDERR: (self.stderr, []),
@@ -68,12 +70,20 @@ class Excerpt:
         elif self._channel == Channel.ATTACHMENT and len(self.attachments) < _MOST_ATTACHMENTS:
             media_type, content = Attachment.unpack(bytes(record))
             attached = Attached(media_type, size - (len(record) - len(content)))
-            if media_type in PICTURE_TYPES and attached.size == len(content) <= self._picture_bytes:
-                attached.picture = content
-                self._picture_bytes -= len(content)
             self.attachments.append(attached)
+            if attached.size == len(content) <= self._attachment_bytes:
+                self._keep(attached, content)
         self.offset += HEADER.size + size
         self._record, self._record_size = bytearray(), 0
+
+    def _keep(self, attached: Attached, content: bytes) -> None:
+        if attached.media_type in PICTURE_TYPES:
+            attached.picture = content
+        elif attached.media_type == _FRAME_TYPE:
+            self.frames.append((attached, content))
+        else:
+            return
+        self._attachment_bytes -= len(content)
 
     def _trim(self) -> None:
         for tail, new in self._streams.values():

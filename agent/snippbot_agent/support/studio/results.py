@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -13,19 +14,38 @@ from snippbot_agent.support.studio.excerpt import VALUE_BYTES, Excerpt, Read
 
 TAIL_BYTES = 64 * KIB
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 200, 30, 300
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+
+
+class _Frame(msgspec.Struct):
+    columns: list[str]
+    index: list[str]
+    index_name: str
+    rows: list[list[str]]
+    shape: tuple[int, int]
 
 
 async def view_of(record: JobRecord, read: Read, start: int, end: int) -> JobView:
     """The job as it stands now, with its log from `start` to `end`."""
     record = msgspec.structs.replace(record)  # or it could end during the read, with its last output left out
-    excerpt = Excerpt(start, tail_bytes=TAIL_BYTES, picture_bytes=VALUE_BYTES)
+    excerpt = Excerpt(start, tail_bytes=TAIL_BYTES, attachment_bytes=VALUE_BYTES)
     await excerpt.read(read, end, ended=record.state == "completed")
     sheet = None
     if excerpt.data:
         sheet = await asyncio.to_thread(sheet_of, excerpt.data)
     elif excerpt.data_size:
         sheet = Sheet("text", [], note=f"It returned {excerpt.data_size:,} bytes, too much to show.")
+    for attached, content in excerpt.frames:
+        attached.table = await asyncio.to_thread(_frame_sheet, content)
+    if excerpt.frames and record.command == "python" and sheet and sheet.kind == "text":
+        sheet = None  # the last of those tables over again
     return JobView(record, excerpt.offset, excerpt.stdout, excerpt.stderr, sheet, excerpt.attachments)
+
+
+def plain_text(output: bytes) -> str:
+    """Without colours, and with each progress line as it last stood."""
+    text = _ESCAPE_SEQUENCE.sub("", output.decode(errors="replace"))
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
 
 
 def sheet_of(data: bytes) -> Sheet:
@@ -33,6 +53,16 @@ def sheet_of(data: bytes) -> Sheet:
         return _sheet(msgspec.json.decode(data))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return Sheet("text", [[_cut(data.decode(errors="replace"), TAIL_BYTES)]], note="This is not valid JSON.")
+
+
+def _frame_sheet(content: bytes) -> Sheet | None:
+    try:
+        frame = msgspec.json.decode(content, type=_Frame)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    lines = [(frame.index_name, frame.columns), *zip(frame.index[:_ROWS], frame.rows, strict=False)]
+    columns, *rows = ([_cell(cell) for cell in [label, *cells[:_COLUMNS]]] for label, cells in lines)
+    return Sheet("table", rows, columns, f"{frame.shape[0]:,} rows × {frame.shape[1]:,} columns")
 
 
 def _sheet(value: Any) -> Sheet:

@@ -130,7 +130,8 @@ function sheet({ kind, rows, columns, note }) {
   return [rows.length && content, note && el("p.help", {}, note)];
 }
 
-function attachment({ media_type: type, size: bytes, picture }) {
+function attachment({ media_type: type, size: bytes, picture, table: frame }) {
+  if (frame) return el("div", {}, sheet(frame));
   if (!picture) return el("p.help", {}, `An attachment (${type}, ${size(bytes)}) is in the result's .attachments.`);
   const image = el("img", { src: `data:${type};base64,${picture}`, alt: "A picture from the device" });
   image.onclick = () => image.classList.toggle("whole");
