@@ -1,13 +1,19 @@
 // One chart of the dashboard. Put after uPlot, and before dashboard.js.
 
 const MOST_TIP_ROWS = 8;
+const DAY_S = 86400;
+const TICKS_S = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21600, 43200, DAY_S, 2 * DAY_S, 7 * DAY_S, 30 * DAY_S, 90 * DAY_S, 365 * DAY_S];
 
-function amount(value, unit, digits = 4) {
-  const rounded = (number) => String(Number(number.toPrecision(digits)));
-  if (unit === "s" && value >= 3600) return value < 172800 ? `${rounded(value / 3600)} h` : `${rounded(value / 86400)} d`;
-  if (!unit.startsWith("B")) return `${Math.abs(value) >= 1000 && digits < 5 ? Math.round(value) : rounded(value)}${unit === "%" ? "" : " "}${unit}`.trim();
-  const power = Math.max(0, Math.min(4, Math.floor(Math.log10(value) / 3)));
-  return `${rounded(value / 1000 ** power)} ${["", "k", "M", "G", "T"][power]}${unit}`;
+function amount(value, unit) {
+  const rounded = (number, digits) => Number(number.toPrecision(digits));
+  if (unit.startsWith("B")) {
+    const power = Math.max(0, Math.min(4, Math.floor(Math.log10(Math.abs(value)) / 3)));
+    return `${rounded(value / 1000 ** power, 3)} ${["", "k", "M", "G", "T"][power]}${unit}`;
+  }
+  if (unit === "s" && value >= 2 * DAY_S) return `${rounded(value / DAY_S, 3)} d`;
+  if (unit === "s" && value >= 3600) return `${rounded(value / 3600, 3)} h`;
+  // A tracked figure has no unit, and its last digits may be all that changes.
+  return unit ? `${rounded(value, 3)}${unit === "%" ? "" : " "}${unit}` : String(rounded(value, 7));
 }
 
 function median(numbers) {
@@ -26,7 +32,7 @@ function withGaps(values) {
   spacing.forEach((length, index) => {
     if (length < 4 || length <= 1.5 * Math.min(spacing[index - 1] ?? 0, spacing[index + 1] ?? 0)) return;
     const usual = Math.max(median(spacing.slice(Math.max(0, index - 5), index)), median(spacing.slice(index + 1, index + 6)));
-    if (usual && length > 2.5 * usual) line[slots[index] + 1] = null;
+    if (usual && length > 2.5 * usual) line.fill(null, slots[index] + 1, slots[index + 1]);
   });
   return line;
 }
@@ -38,7 +44,8 @@ function lonePoints(line) {
 }
 
 function clockLabels(chart, times, axis, space, increment) {
-  const format = increment >= 86400 ? "{MMM} {D}" : increment >= 6 * 3600 ? "{WWW} {HH}:{mm}" : increment >= 60 ? "{HH}:{mm}" : "{HH}:{mm}:{ss}";
+  const formats = [[DAY_S, "{MMM} {D}"], [6 * 3600, "{WWW} {HH}:{mm}"], [60, "{HH}:{mm}"], [0, "{HH}:{mm}:{ss}"]];
+  const [, format] = formats.find(([least]) => increment >= least);
   return times.map((time) => uPlot.fmtDate(format)(new Date(time * 1000)));
 }
 
@@ -71,7 +78,7 @@ function chartOf(parent, figure, board) {
     const fromZero = figure.unit !== "°C" && figure.name !== figure.title;
     return fromZero ? [0, high * 1.1 || 1] : uPlot.rangeNum(low, high, 0.1, true);
   };
-  const widest = (chart, labels) => 16 + 6.5 * Math.max(4, ...(labels ?? []).map((label) => label.length));
+  const widest = (chart, labels) => 18 + 6.8 * Math.max(6, ...(labels ?? []).map((label) => label.length));
   let hovered = false;
 
   const plot = new uPlot(
@@ -91,8 +98,8 @@ function chartOf(parent, figure, board) {
       },
       scales: { x: { range: () => board.range() }, y: { range: valueRange } },
       axes: [
-        { ...axis, size: 26, space: 80, values: clockLabels, grid: { show: false } },
-        { ...axis, size: widest, space: 28, values: (chart, ticks) => ticks.map((tick) => amount(tick, figure.unit, 7)) },
+        { ...axis, size: 26, space: 62, incrs: TICKS_S, values: clockLabels, grid: { show: false } },
+        { ...axis, size: widest, space: 28, values: (chart, ticks) => ticks.map((tick) => amount(tick, figure.unit)) },
       ],
       series: [{}, ...series],
       hooks: { setCursor: [showTip], setSelect: [zoomToSelection] },

@@ -1,12 +1,15 @@
 """NVIDIA GPUs, through the `gpu` extra. Several make one set of figures: mean use, hottest, total power."""
 
 import contextlib
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from snippbot_agent.heartbeat.figures import Figures, percent
 from snippbot_agent.support.system import system
 
+_SIGNS_OF_A_DRIVER = ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/dxg", "/dev/nvmap")
 _RETRY_S = 300  # at boot the driver may come later than we do
 
 
@@ -17,6 +20,8 @@ class Gpus:
 
     def sample(self) -> Figures:
         """Blocks."""
+        if not self._handles and sys.platform == "linux" and not any(map(os.path.exists, _SIGNS_OF_A_DRIVER)):
+            return {}  # the library takes megabytes, which a Pi with every extra installed should not pay
         import pynvml as nvml
 
         if not self._handles and system.clock() >= self._look_at:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -79,22 +79,30 @@ class Archive:
             self._task.cancel()
 
     async def _catch_up(self) -> None:
+        while self._unsealed >= SEAL_BEATS:
+            if not await self._tried(self._seal):
+                return await asyncio.sleep(_RETRY_S)
+            await self._tried(self._merge)
+        return None
+
+    async def _tried(self, step: Callable[[], Awaitable[None]]) -> bool:
         try:
-            while self._unsealed >= SEAL_BEATS:
-                async with self._changing:
-                    await self._seal()
-                    while files := await self._db.read(_worth_merging):
-                        await self._rewrite(files, files[0].level + 1)
+            async with self._changing:
+                await step()
         except (OSError, SnippbotError) as error:
-            log.warning("Heartbeats cannot be sealed for now: %s", error)
-            await asyncio.sleep(_RETRY_S)
+            log.warning("Heartbeats cannot be compacted for now: %s", error)
+            return False
+        return True
+
+    async def _merge(self) -> None:
+        while files := await self._db.read(_worth_merging):
+            await self._rewrite(files, files[0].level + 1)
 
     async def _seal(self) -> None:
-        # The names are taken after the beats are chosen, so that none of theirs is missing.
         most = max(1, min(4 * SEAL_BEATS, _FILE_CELLS // len(self._sources.all_figures())))
         query = f"SELECT ifnull(max(id), 0) FROM (SELECT id FROM beats ORDER BY id LIMIT {most})"
         chosen = f"id <= {await self._db.read(lambda db: db.execute(query).fetchone()[0])}"
-        figures = self._sources.all_figures()
+        figures = self._sources.all_figures()  # only now, so that it has every name that those beats use
         await self._replace([], await self._write(lambda db, path: _files().seal(db, path, chosen, figures)), chosen)
 
     async def _rewrite(self, files: Sequence[File], level: int, since_ms: int = 0) -> None:

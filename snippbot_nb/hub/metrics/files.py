@@ -3,6 +3,7 @@
 A Parquet file is in order of `device`, the number that metrics.db gives it, and `time`; the rest are figures.
 """
 
+import contextlib
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,12 +65,16 @@ def seal(db: sqlite3.Connection, path: Path, condition: str, figures: Sequence[s
     rows = read_unsealed(db, condition, figures)
     if rows.count:
         for file in files_between(db, int(rows.times_ms.min()), int(rows.times_ms.max()) + 1):
-            rows = rows.without(read_file(path.with_name(file.name), [], rows.devices))
+            with contextlib.suppress(FileNotFoundError, SnippbotError):  # one damaged file must not stop all sealing
+                rows = rows.without(read_file(path.with_name(file.name), [], rows.devices))
     return _write(path, rows, 0)
 
 
 def merge(path: Path, files: Sequence[File], level: int, since_ms: int) -> File | None:
-    rows = concatenate([read_file(path.with_name(file.name)) for file in files])
+    paths = [each for file in files if (each := path.with_name(file.name)).exists()]  # the owner may delete one
+    if not paths:
+        return None
+    rows = concatenate(list(map(read_file, paths)))
     order = np.argsort(rows.keys(), kind="stable")
     return _write(path, rows.take(order[rows.times_ms[order] >= since_ms]), level)
 
