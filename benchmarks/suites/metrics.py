@@ -62,5 +62,7 @@ def _history(count: int) -> pd.DataFrame:
     frame["number"] = rows % DEVICES
     frame["device"] = "pi-" + frame["number"].astype(str)
     for name in TEN_FIGURES:
-        frame[name] = random.lognormal(10, 2, count).round() if "bytes" in name else random.uniform(0, 100, count).round(1)
+        frame[name] = (
+            random.lognormal(10, 2, count).round() if "bytes" in name else random.uniform(0, 100, count).round(1)
+        )
     return frame

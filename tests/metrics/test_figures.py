@@ -39,7 +39,7 @@ def test_the_first_cpu_figure_is_true(no_container):
 
     threading.Thread(target=spin).start()
     try:
-        sample = sampler.sample()
+        sample = asyncio.run(sampler.sample())
     finally:
         done.set()
     assert 0 < sample["cpu_percent"] <= 100
@@ -49,7 +49,7 @@ def test_the_first_cpu_figure_is_true(no_container):
 def test_cpu_time_that_stands_still_is_no_figure(no_container, monkeypatch):
     times = psutil.cpu_times()
     monkeypatch.setattr(psutil, "cpu_times", lambda: times)
-    assert "cpu_percent" not in figures.Sampler(no_container).sample()
+    assert "cpu_percent" not in asyncio.run(figures.Sampler(no_container).sample())
 
 
 V2 = {"memory.max": 200 * MB, "memory.current": 80 * MB, "memory.stat": f"anon 1\ninactive_file {30 * MB}"}
@@ -70,7 +70,7 @@ V1 = {
     ids=["version 2", "a limit on the parent", "version 1"],
 )
 def test_memory_is_a_percentage_of_a_containers_limit(tmp_path, membership, files):
-    sample = figures.Sampler(container(tmp_path, membership, files)).sample()
+    sample = asyncio.run(figures.Sampler(container(tmp_path, membership, files)).sample())
     assert (sample["memory_percent"], sample["memory_available_bytes"]) == (25, 150 * MB)
 
 
@@ -101,7 +101,7 @@ def test_a_counter_that_wraps_gives_no_rate_for_that_interval(no_container, monk
 
     monkeypatch.setattr(psutil, "net_io_counters", counters)
     sampler = figures.Sampler(no_container)
-    samples = [sampler.sample() for _ in range(3)]
+    samples = [asyncio.run(sampler.sample()) for _ in range(3)]
     assert [sample.get("net_received_bytes_per_s", 0) > 0 for sample in samples] == [True, False, True]
     assert "net_received_bytes_per_s" not in samples[1]
     assert samples[1]["net_sent_bytes_per_s"] == 0

@@ -209,6 +209,7 @@ def test_metrics_carry_the_hubs_time_when_a_clock_says_1970_and_then_jumps(spare
     (clock := tmp_path / "clock").write_text("@1970-01-02 00:00:00")
     env = {"FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
     env |= {"LD_PRELOAD": libraries[0], "FAKETIME_DISABLE_SHM": "1"}
+    env["FAKETIME_FORCE_MONOTONIC_FIX"] = "0"  # or Python's threads crawl
     agent, relay = add_relayed_agent(spare_hub, "no-clock", config=FAST, env=env)
     with relay:
         device = spare_hub.device(agent.name)

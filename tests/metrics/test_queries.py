@@ -33,7 +33,10 @@ def test_the_frame_is_tidy(known):
     assert list(frame.columns) == ["time", "device", *FIGURES, "probe"] and len(frame) == 48
     assert str(frame["time"].dt.tz) == "UTC" and frame["time"].is_monotonic_increasing
     assert (frame.dtypes.iloc[2:] == "float64").all() and frame["gpu_percent"].isna().all()
-    assert frame.loc[2:3, ["time", "device", "cpu_percent"]].values.tolist() == [[at(20), "q-2", 1], [at(20), "q-10", 2]]
+    assert frame.loc[2:3, ["time", "device", "cpu_percent"]].values.tolist() == [
+        [at(20), "q-2", 1],
+        [at(20), "q-10", 2],
+    ]
     frame.loc[0, ["time", "cpu_percent"]] = at(1), 5  # it is the caller's to change
 
 
@@ -49,7 +52,9 @@ def test_since_is_inclusive_and_until_is_not(known, form):
     assert known.metrics("q-10", since=form(at(40)), until=form(at(100)))["cpu_percent"].tolist() == [4, 6, 8]
 
 
-@pytest.mark.parametrize(("since", "rows"), [("2h", 0), (" 5H ", 30), (timedelta(hours=5), 30), (pd.Timedelta("1h"), 0)])
+@pytest.mark.parametrize(
+    ("since", "rows"), [("2h", 0), (" 5H ", 30), (timedelta(hours=5), 30), (pd.Timedelta("1h"), 0)]
+)
 def test_since_may_be_a_duration(known, since, rows):
     assert len(known.metrics("q-10", since=since)) == rows
 

@@ -1,7 +1,7 @@
 """The built-in figures. Each function blocks, and leaves out what this device lacks."""
 
+import asyncio
 import os
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import psutil
 
 from snippbot_agent.heartbeat.container import Container
 from snippbot_agent.support.system import system
+from snippbot_agent.support.threads import in_thread
 
 Figures = dict[str, float | None]
 Counters = Mapping[str, int]
@@ -27,8 +28,11 @@ class Sampler:
         self._container = container
         self._at, self._cpu, self._counters = system.clock(), self._cpu_seconds(), _counters()
 
-    def sample(self) -> Figures:
-        time.sleep(max(0, self._at + _SHORTEST_SPAN_S - system.clock()))
+    async def sample(self) -> Figures:
+        await asyncio.sleep(self._at + _SHORTEST_SPAN_S - system.clock())
+        return await in_thread(self._measure)
+
+    def _measure(self) -> Figures:
         then, cpu, counters = self._at, self._cpu, self._counters
         self._at, self._cpu, self._counters = system.clock(), self._cpu_seconds(), _counters()
         busy, possible = self._cpu[0] - cpu[0], self._cpu[1] - cpu[1]

@@ -14,7 +14,7 @@ from snippbot_agent.heartbeat.probes import read_all, sensor
 from snippbot_agent.heartbeat.tracking import Tracking
 from snippbot_agent.protocol.messages import HeartbeatAck
 from snippbot_agent.support.system import system
-from snippbot_agent.support.threads import in_thread, spawn
+from snippbot_agent.support.threads import spawn
 
 _KEY = "heartbeat_interval"
 _PATIENCE_S = 0.5  # for probes; what they find later goes into the next beat
@@ -80,7 +80,7 @@ class Pulse:
 
     async def _beat(self) -> None:
         try:
-            measured = await in_thread(self._sampler.sample)
+            measured = await self._sampler.sample()
         except Exception as error:  # as when the agent is out of file handles, or /proc is hidden from it
             logging.getLogger("snippbot").debug("Cannot measure the system: %r", error)
             measured = {}

@@ -104,7 +104,9 @@ class Metrics:
 def _said_to_track(device: Device) -> list[str]:
     """So that a figure has a column as soon as it is tracked."""
     names = device.details.facts.get("tracked")
-    return [n for n in names[:TRACKED_AT_ONCE] if isinstance(n, str) and can_be_tracked(n)] if type(names) is list else []
+    return (
+        [n for n in names[:TRACKED_AT_ONCE] if isinstance(n, str) and can_be_tracked(n)] if type(names) is list else []
+    )
 
 
 def _answer(folder: Path, chosen: Any, figures: list[str], call: QueryMetrics, db: sqlite3.Connection) -> memoryview:

@@ -28,6 +28,8 @@ def answer(db: sqlite3.Connection, folder: Path, chosen: Chosen, figures: list[s
             return _as_stream(rows, chosen, figures)
         except _Replaced:
             continue
+        finally:
+            pa.default_memory_pool().release_unused()
 
 
 class _Replaced(Exception):
@@ -129,10 +131,16 @@ def _as_stream(rows: Rows, chosen: Chosen, figures: list[str]) -> memoryview:
             arrays[name] = as_arrow(rows.figures.pop(name).take(order), pa.float64())
     metadata = {"figures": msgspec.json.encode(figures)}
     batch = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays), metadata=metadata)
-    sink = pa.BufferOutputStream()
+    # Measured first, since a buffer that grows is copied again and again.
+    _write(batch, counter := pa.MockOutputStream())
+    reply = np.empty(counter.size(), np.uint8)
+    _write(batch, pa.FixedSizeBufferWriter(pa.py_buffer(reply)))
+    return reply.data
+
+
+def _write(batch: pa.RecordBatch, sink: pa.NativeFile) -> None:
     with pa.ipc.new_stream(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return memoryview(sink.getvalue()).cast("B")
 
 
 def _names(chosen: Chosen) -> pa.Array:
