@@ -201,7 +201,7 @@ def test_run_again_asks_for_secrets(page, studio_hub):
     expect(page.get_by_label("timeout")).to_have_value("7")
     click(page, "Send to rig-1")
     assert page.locator(".runs > .job").count() == 0
-    expect(send(page, env="API=a=b c")).to_contain_text("key:a=b c")
+    expect(send(page, env="export API = a=b c")).to_contain_text("key:a=b c")
 
     studio_hub.device("rig-1").run("get_system_info")
     page.get_by_role("tab", name="History").click()
@@ -298,3 +298,16 @@ def test_the_agents_panel_runs_a_job_once_and_tells_no_hub(studio_hub, start_pan
     assert studio_hub.device("rig-1").shell("cat local").stdout == "x\n"
     assert "j" not in studio_hub.history_columns()["id"]
     assert site.post("/link").status == 404
+
+
+def test_a_killed_panels_job_is_ended_by_the_next(studio_hub, start_panel):
+    agent = studio_hub.new_agent("killed")
+    process, link = start_panel(agent)
+    request = {"command": "shell", "args": {"script": "echo $$ > pid; sleep 60"}, "jobs": {"j": "local"}}
+    session_of(link)[0].post("/call", {"type": "submit", "payload": request | {"sent_at": time.time()}})
+    file = agent.home / "pid"
+    job = psutil.Process(int(wait_until(lambda: file.exists() and file.read_text())))
+    process.kill()
+    process.wait()
+    assert session_of(start_panel(agent)[1])[0].post("/call", BROWSE).status == 200
+    assert not job.is_running() or job.status() == psutil.STATUS_ZOMBIE

@@ -102,7 +102,7 @@ function pairs(values) {
       .map(([name, item]) => `${name}=${item}`)
       .join("\n");
   const parseLine = (line, index) => {
-    const [, name, item] = line.match(/^\s*(?:export\s+)?([^=]+?)\s*=(.*)$/s) ?? [];
+    const [, name, item] = line.match(/^\s*(?:export\s+)?([^=]+?)(?:\s+=\s*|=)(.*)$/s) ?? [];
     if (!name) throw new Error(`Entry ${index + 1} must look like NAME=value.`);
     return [name, isText(values) ? item : (toNumber(item) ?? null)];
   };
