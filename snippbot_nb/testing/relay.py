@@ -1,8 +1,9 @@
-"""A TCP relay on loopback that can be cut and frozen, to stand between an agent or client and its hub."""
+"""A TCP relay on loopback that can be cut, frozen and slowed, to stand between an agent or client and its hub."""
 
 import contextlib
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Self
 
@@ -14,6 +15,7 @@ class Relay:
         self.target_port = target_port
         self.refusing = False
         self.drop_answers = False  # lose what the target sends
+        self.bytes_per_second: float | None = None
         self._flowing = threading.Event()
         self._flowing.set()
         self._sockets = set[socket.socket]()
@@ -92,7 +94,9 @@ class Relay:
     ) -> None:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(256 * 1024):
+            while data := source.recv(4096 if self.bytes_per_second else 256 * 1024):
+                if rate := self.bytes_per_second:
+                    time.sleep(len(data) / rate)
                 flowing.wait()
                 if not (carries_answers and self.drop_answers):
                     sink.sendall(data)

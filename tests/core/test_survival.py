@@ -183,6 +183,12 @@ def test_both_ends_notice_silence_and_the_old_socket_does_not_harm_the_new(hasty
     hasty.check_counted(job)
 
 
+def test_a_link_too_slow_for_a_large_frame_still_carries_output(hasty):
+    hasty.relay.bytes_per_second = 110_000  # 512 KiB would take longer than the limit on silence
+    assert len(hasty.device.shell("head -c 600000 /dev/zero").stdout_bytes) == 600_000
+    assert "is offline" not in hasty.hub.home.log.read_text()
+
+
 def test_a_new_login_replaces_a_socket_that_only_the_hub_thinks_alive(far):
     far.device.shell("true")
     wake_old_socket = far.relay.strand()

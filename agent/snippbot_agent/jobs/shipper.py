@@ -8,13 +8,16 @@ from snippbot_agent.device import DeviceContext
 from snippbot_agent.jobs.job import Job
 from snippbot_agent.protocol import frames
 from snippbot_agent.protocol.frames import Kind
-from snippbot_agent.protocol.limits import CHUNK_BYTES, OUTPUT_WINDOW_BYTES
+from snippbot_agent.protocol.limits import CHUNK_BYTES, KIB, OUTPUT_WINDOW_BYTES
 from snippbot_agent.protocol.messages import ToolProgress, ToolResult
 from snippbot_agent.support.threads import spawn
 from snippbot_agent.support.wire import Outbox
 
 # A job that ends within this time costs one message, and a chatty one is sent in fewer, larger frames.
 _GATHER_S = 0.01
+# Nothing overtakes a frame once it has begun, so on a slow link frames must be small.
+_FRAME_S = 0.05
+_SMALLEST_FRAME_BYTES = 32 * KIB
 
 
 class Shipper:
@@ -22,13 +25,14 @@ class Shipper:
         self._device = device
         self._due: dict[str, Job] = {}  # taken in turns, so that no job's flood holds up another
         self._unacknowledged = 0
+        self._frame_bytes, self._acknowledged_at = _SMALLEST_FRAME_BYTES, 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._awaiting_room: asyncio.Task[None] | None = None
 
     def restart(self, jobs: Iterable[Job], resume: dict[str, int]) -> None:
         """The link came or went. `resume` says what the hub wants, and from where."""
         self._due.clear()
-        self._unacknowledged = 0
+        self._unacknowledged, self._frame_bytes = 0, _SMALLEST_FRAME_BYTES
         for job in jobs:
             job.sent, job.announced = resume.get(job.id), None
             job.wake_producers()
@@ -45,6 +49,11 @@ class Shipper:
 
     def acknowledged(self, size: int) -> None:
         self._unacknowledged -= size
+        now = self._device.clock()
+        rate = size / max(now - self._acknowledged_at, 1e-6)
+        # After a pause the rate says little, so frames shrink by at most half at a time.
+        fitting = max(rate * _FRAME_S, self._frame_bytes / 2, _SMALLEST_FRAME_BYTES)
+        self._frame_bytes, self._acknowledged_at = int(min(fitting, CHUNK_BYTES)), now
         self._ship()
 
     def _on_timer(self) -> None:
@@ -78,13 +87,13 @@ class Shipper:
         """Output waits in the spool, not in the outbox: a few buffers, used over and over, stay in the CPU's cache."""
         if self._unacknowledged >= OUTPUT_WINDOW_BYTES:
             return False
-        if outbox.queued_bytes >= CHUNK_BYTES:
+        if outbox.queued_bytes >= self._frame_bytes:
             self._awaiting_room = self._awaiting_room or spawn(self._ship_when_room(outbox))
             return False
         return True
 
     async def _ship_when_room(self, outbox: Outbox) -> None:
-        await outbox.room(CHUNK_BYTES)
+        await outbox.room(self._frame_bytes)
         self._awaiting_room = None
         self._ship()
 
@@ -94,7 +103,7 @@ class Shipper:
             if not job.outcome:
                 job.log.move_to_file()
         with contextlib.suppress(OSError):
-            data = job.log.read(offset, CHUNK_BYTES)
+            data = job.log.read(offset, self._frame_bytes)
         if not data:  # the spool file was deleted or is unreadable; say so rather than hang
             job.log.dropped_bytes += job.log.size - offset
             if job.outcome:

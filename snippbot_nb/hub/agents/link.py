@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 
+from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import ProtocolError
 from snippbot_agent.protocol.frames import Message
 from snippbot_agent.protocol.limits import CHUNK_BYTES, OUTPUT_WINDOW_BYTES
@@ -20,7 +21,7 @@ class DeviceLink:
         self.outbox = outbox
         self.run_id = run_id
         self.machine = machine
-        self.heard_at = self._clock_set_at = system.clock()
+        self.heard_at = self._clock_set_at = self._acknowledged_at = system.clock()
         self._clock_offset = agent_clock - self.heard_at
         self._output_in_hand = self._output_stored = 0
 
@@ -53,9 +54,10 @@ class DeviceLink:
     def stored_output(self, size: int) -> None:
         self._output_in_hand -= size
         self._output_stored += size
-        if self._output_stored >= 2 * CHUNK_BYTES:
+        # By time too: on a slow link the agent's pings wait behind its output, and it must still hear from us.
+        if self._output_stored >= 2 * CHUNK_BYTES or self.heard_at > self._acknowledged_at + limits.PING_AFTER_S / 10:
             self.send(OutputAck(self._output_stored))
-            self._output_stored = 0
+            self._output_stored, self._acknowledged_at = 0, self.heard_at
 
     async def answers(self, within_s: float) -> bool:
         asked_at = system.clock()
