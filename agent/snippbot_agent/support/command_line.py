@@ -1,5 +1,6 @@
 """What both command-line programs share."""
 
+import gc
 import importlib
 from typing import Any
 
@@ -21,7 +22,13 @@ class Program(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._modules:
             return None
-        command: click.Command = getattr(importlib.import_module(self._modules[cmd_name]), cmd_name)
+        # What imports make is never garbage, and looking through it costs a short run a fifth of its time.
+        gc.disable()
+        try:
+            command: click.Command = getattr(importlib.import_module(self._modules[cmd_name]), cmd_name)
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -37,7 +37,7 @@ class Daemon:
             write_private(self.pid_file, f"{os.getpid()}\n".encode(), sync=False)
             yield
         finally:
-            self.pid_file.unlink(missing_ok=True)
+            system.remove(self.pid_file)
             lock.release()
 
     def is_running(self) -> bool:
@@ -46,7 +46,7 @@ class Daemon:
         try:
             with FileLock(self.lock_file, mode=0o600, timeout=0):
                 # Nobody holds the lock, so this pid may be a stranger's by now.
-                self.pid_file.unlink(missing_ok=True)
+                system.remove(self.pid_file)
                 return False
         except Timeout:
             return True
