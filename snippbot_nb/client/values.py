@@ -27,7 +27,8 @@ def pack_arguments(command: str, arguments: dict[str, Any]) -> memoryview:
         return memoryview(b"")
     if isinstance(pull := arguments.get("pull"), str):
         arguments["pull"] = pull.replace(",", " ").split()
-    if not (push := arguments.pop("push", None)):
+    push = arguments.pop("push", None)
+    if push is None or (isinstance(push, Mapping | str | bytes) and not push):
         return memoryview(b"")
     if not isinstance(push, Mapping):
         raise InvalidInput('push takes the values by name, as in push={"frame": frame}.')

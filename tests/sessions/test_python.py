@@ -22,6 +22,7 @@ def test_a_session_keeps_its_namespace_and_shows_the_last_expression(pi, py, ses
         pi.python("import os, mine\nprint(mine.WORD, os.environ['GIVEN'])\ntimes(7)", session=session).stdout
         == "é 1\n42\n"
     )
+    assert py("\n    if x:\n        x += 1\n    x\n    ").stdout == "7\n"
     assert py("times(1);  # hidden").stdout == py("None").stdout == ""
     assert py("import asyncio\r\nawait asyncio.sleep(0, __name__)").stdout == "'__main__'\n"
     assert py("input()", stdin=b"typed\nleft over\n").stdout == "'typed'\n"
@@ -88,17 +89,23 @@ def test_a_crash_is_reported_with_the_output_so_far(py):
 
 def test_no_output_reaches_another_cell(py):
     py("""
-import logging, os, subprocess, sys, threading
+import asyncio, logging, os, subprocess, sys, threading
 from concurrent.futures import ThreadPoolExecutor
 logging.basicConfig(format="%(message)s")
 pool, go = ThreadPoolExecutor(1), threading.Event()
-pool.submit(int).result()
+pool.submit(lambda: (go.wait(), print("late")))
+async def late():
+    await asyncio.to_thread(go.wait)
+    print("late")
+task = asyncio.ensure_future(late())
+await asyncio.sleep(0)
 thread = threading.Thread(target=lambda: (go.wait(), print("late"), logging.error("late")))
 thread.start()
 child = subprocess.Popen("read x; echo late; echo late >&2", shell=True, stdin=subprocess.PIPE)
 """)
     result = py(
-        "go.set(); thread.join(); child.communicate(); pool.submit(print, 'mine').result(); logging.error('log')"
+        "go.set(); thread.join(); child.communicate(); await task\n"
+        "pool.submit(print, 'mine').result(); logging.error('log')"
     )
     assert (result.stdout, result.stderr) == ("mine\n", "log\n")
     for code in [
@@ -180,6 +187,8 @@ def test_a_value_that_cannot_travel_is_named_and_the_others_arrive(py):
         py("1", push={"where": [Path()]})
     with pytest.raises(snb.InvalidInput, match="'a b' cannot be pushed"):
         py("1", push={"a b": 1})
+    with pytest.raises(snb.InvalidInput, match="values by name"):
+        py("1", push=pd.DataFrame({"a": [1]}))
     assert "not a variable's name" in py("ran = 1", pull=["a.b"]).error
     result = py("class Model: pass\nmodel, score = Model(), 0.5", pull=["model", "score", "ran"])
     assert "the type Model is not supported" in result.error and "ran cannot be pulled" in result.error

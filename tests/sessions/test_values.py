@@ -116,11 +116,12 @@ def test_frames_keep_their_dtypes_and_index():
         }
     )
     frame.attrs["unit"] = "V"
+    frequencies = ["15min", "D", "ME", "W-TUE", "QE-FEB", "B"]
     for each in [
         frame, frame.iloc[:0], frame[[]], frame.iloc[::-2], frame[["small", "small"]], pd.DataFrame(),
         *(frame.set_index(name) for name in COLUMNS), frame.set_index(["category", "zoned"]),
         frame.pivot_table(index="small", columns="boolean", values=["float", "Int"]), frame.set_axis([0, 0, 1]),
-        *(frame.set_axis(pd.date_range("2020", periods=3, freq=freq)) for freq in ["15min", "D", "ME", "W-TUE", "QE-FEB", "B"]),
+        *(frame.set_axis(pd.date_range("2020", periods=3, freq=freq)) for freq in frequencies),
     ]:  # fmt: skip
         pd.testing.assert_frame_equal(back := round_trip(each), each, check_exact=True, check_index_type=True)
         assert back.attrs == each.attrs

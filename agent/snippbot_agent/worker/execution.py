@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import io
 import linecache
 import os
+import re
 import sys
+import textwrap
 import traceback
 from functools import cache
 from types import CodeType
@@ -17,6 +20,8 @@ _CO_COROUTINE = 0x80  # inspect has it, but is slow to import
 
 def execute(code: str, name: str, namespace: dict[str, Any]) -> Any:
     """Run `code`, and return the value of its last expression unless a semicolon ends it."""
+    if re.match(r"([ \t]*\r?\n)*[ \t]+[^\s#]", code):  # indented as a whole, as in a function's string
+        code = textwrap.dedent(code)
     lines = io.StringIO(code + "\n", newline=None).readlines()
     linecache.cache[name] = (len(code), None, lines, name)  # for tracebacks, also in later cells
     tree = _compile("".join(lines), name, "exec", ast.PyCF_ONLY_AST)
@@ -38,7 +43,7 @@ def report(error: BaseException) -> str:
     if not any(frame.filename.startswith("<cell") for frame in theirs):
         theirs = theirs[-1:] if not isinstance(error, KeyboardInterrupt) else []
     described.stack[:] = theirs
-    with open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stderr:
+    with contextlib.suppress(OSError), open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stderr:
         stderr.write("".join(described.format()))
     summary = next((line for line in described.format_exception_only() if not line.startswith(" ")), "")
     return summary.partition("\n")[0]

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from snippbot_agent.protocol import values
-from snippbot_agent.worker import display, execution, interrupts
+from snippbot_agent.worker import display, execution, interrupts, ownership
 from snippbot_agent.worker.replies import Replies, Reply
 from snippbot_agent.worker.stdio import Stdio, open_outlet
 
@@ -44,7 +44,9 @@ class Worker:
             del line  # it may hold secrets
 
     def _serve(self, request: dict[str, Any]) -> None:
-        self._cells += 1
+        self._cells = ownership.begin_cell()
+        if self._cells == 1 and not request["last"]:
+            ownership.follow_threads()
         self._stdio.attach(*request["streams"], pty=request["pty"])
         self._replies = replies = Replies(open_outlet(request["replies"]))
         interrupts.reset()
@@ -130,5 +132,5 @@ class Worker:
             raise Refusal(" ".join(faults))
 
     def _attach(self, media_type: str, content: bytes) -> None:
-        if (replies := self._replies) and os.getpid() == self._pid and self._stdio.in_present_cell():
+        if (replies := self._replies) and os.getpid() == self._pid and ownership.in_present_cell():
             replies.send(Reply.ATTACHMENT, b"".join((media_type.encode(), b"\n", content)))

@@ -6,8 +6,9 @@ import contextlib
 import io
 import os
 import sys
-import threading
 from typing import Any
+
+from snippbot_agent.worker.ownership import in_present_cell
 
 if sys.platform == "win32":
     from snippbot_agent.support.windows_outlet import open_outlet, take_terminal
@@ -16,28 +17,22 @@ else:
 
 __all__ = ["Stdio", "open_outlet"]
 
-_OWNER = "_snippbot_cell"
-_POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
-
 
 class Stdio:
     """Descriptors 0, 1 and 2 are replaced, so that child processes and C libraries follow too."""
 
     def __init__(self) -> None:
-        self._cell = 0
-        self._outputs = [self._output(1), self._output(2)]
-        self._tag_new_threads()
+        self._outputs = [_output(1), _output(2)]
         self.detach()
 
     def attach(self, stdin: str, stdout: str, stderr: str, *, pty: bool) -> None:
-        self._cell += 1
         for fd, address in ((1, stdout), (2, stderr)):
             _move(open_outlet(address), fd)
         if pty:
             take_terminal(1)
         _move(os.open(stdin, os.O_RDONLY | getattr(os, "O_BINARY", 0)), 0)
         # The same objects as before if possible, since logging handlers keep them.
-        self._outputs = [each if _is_open(each) else self._output(fd) for fd, each in enumerate(self._outputs, 1)]
+        self._outputs = [each if _is_open(each) else _output(fd) for fd, each in enumerate(self._outputs, 1)]
         sys.stdout, sys.stderr = self._outputs
         sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
 
@@ -48,34 +43,19 @@ class Stdio:
         for fd in (0, 1, 2):
             _move(os.open(os.devnull, os.O_RDWR), fd)
 
-    def in_present_cell(self) -> bool:
-        """False in a thread that an earlier cell left running."""
-        return getattr(threading.current_thread(), _OWNER, None) in (None, self._cell)
 
-    def _output(self, fd: int) -> io.TextIOWrapper:
-        in_present_cell = self.in_present_cell
+class _Descriptor(io.FileIO):
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        while rest and in_present_cell():
+            rest = rest[super().write(rest) or 0 :]
+        return size
 
-        class Descriptor(io.FileIO):
-            def write(self, data: Any) -> int:
-                rest = memoryview(data).cast("B")
-                size = len(rest)
-                while rest and in_present_cell():
-                    rest = rest[super().write(rest) or 0 :]
-                return size
 
-        raw = Descriptor(fd, "w", closefd=False)
-        return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", write_through=True)
-
-    def _tag_new_threads(self) -> None:
-        plain_start = threading.Thread.start
-
-        def start(thread: threading.Thread) -> None:
-            # A pool's threads work for whichever cell uses the pool.
-            if getattr(getattr(thread, "_target", None), "__module__", None) not in _POOLS:
-                setattr(thread, _OWNER, getattr(threading.current_thread(), _OWNER, self._cell))
-            plain_start(thread)
-
-        threading.Thread.start = start  # type: ignore[method-assign, assignment]
+def _output(fd: int) -> io.TextIOWrapper:
+    raw = _Descriptor(fd, "w", closefd=False)
+    return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", write_through=True)
 
 
 def _move(source: int, target: int) -> None:
