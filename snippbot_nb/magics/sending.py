@@ -16,6 +16,7 @@ from snippbot_agent.protocol.errors import InvalidInput, NotFound, suggest
 from snippbot_agent.protocol.schema import CommandSpec, to_wire
 from snippbot_nb.client import Device, Fleet
 from snippbot_nb.client.reprs import Work, jobs_in
+from snippbot_nb.client.reprs.screen import clean
 from snippbot_nb.magics import flags, options
 from snippbot_nb.magics.context import Context, variable_names
 from snippbot_nb.magics.following import check, follow, follow_in_background
@@ -83,6 +84,9 @@ def job_settings(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def help_for(spec: CommandSpec) -> str:
     own = flags.describe_command(spec, options.command_flags(spec))
+    for name, field in spec.parameters.properties.items():
+        if name in options.JOB and name not in options.FILLS:
+            own += f"\n\nIts own {name} is given as --arg {name}=VALUE. {clean(field.description, colour=False)}"
     return f"{own}\n\nFor any job:\n{flags.describe_flags(options.job_flags(spec))}"
 
 

@@ -48,11 +48,23 @@ def test_try_it(kernel, hub, transport):
         ('read x; echo "got:$x"', ["got:"]),
         ("echo a b | awk '{print $1}'; echo ${HOME:+set} {1..3}", ["a", "set 1 2 3"]),
         ("cat <<'E'\n>>> a\n... b\n   \n  In [1]: c\n!ls?\nE", [">>> a", "... b", "   ", "  In [1]: c", "!ls?"]),
-        ("sleep 5 >/dev/null & echo started", ["started"]),
     ],
 )
 def test_scripts_arrive_whole(kernel, script, expected):
     assert lines(remote(kernel, script)) == expected
+
+
+def test_a_child_left_behind_holds_up_nothing_and_runs_on(kernel):
+    assert lines(remote(kernel, "sleep 600 & echo started")) == ["started"]
+    (child,) = processes_of(value(kernel, "r.id"))
+    child.kill()
+
+
+def test_login_reads_the_profile(kernel, tmp_path):
+    (tmp_path / ".profile").write_text(f"PATH={tmp_path}:$PATH\n")
+    (tmp_path / "own-tool").write_text("#!/bin/sh\necho found")
+    (tmp_path / "own-tool").chmod(0o755)
+    assert lines(remote(kernel, "own-tool", f"--login --env HOME={tmp_path}"))[-1] == "found"
 
 
 def test_a_split_character_is_never_shown_broken(kernel, gate):
@@ -99,8 +111,9 @@ def test_endless_output_is_throttled_and_times_out(kernel):
 
 
 def test_a_timeout_keeps_the_output(kernel):
-    cell = remote(kernel, "echo early; sleep 60 | cat", "--timeout 1 --no-check")
+    cell = remote(kernel, "echo early; trap '' TERM; sleep 60 | cat", "--timeout 1 --no-check")
     assert lines(cell) == ["early", "Command timed out after 1000ms"]
+    assert not processes_of(value(kernel, "r.id"))
     assert value(kernel, "(r.status, r.exit_code)") == ("timeout", -2)
 
 
@@ -259,6 +272,12 @@ def test_pairing_then_the_only_device_then_a_wait_for_it(kernel, own_hub):
 def test_completion(kernel, typed, offered, replaced):
     reply = kernel.complete(typed)
     assert (reply["matches"], typed[reply["cursor_start"] :]) == (offered, replaced)
+
+
+@pytest.mark.parametrize("line", ["panel", "dashboard tag:local"])
+def test_widgets(kernel, line):
+    assert kernel.run(f"widget = %remote {line}\nwidget").shown("application/vnd.jupyter.widget-view+json")
+    kernel.run("widget.close()")
 
 
 def test_help(kernel):

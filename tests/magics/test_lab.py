@@ -42,7 +42,7 @@ def test_a_flood_leaves_its_ending_in_view(notebook):
     assert output.evaluate(overhang) <= 0
 
 
-def test_a_background_job_is_cancelled_by_its_button_and_the_saved_notebook_shows_it(notebook, lab):
+def test_a_background_job_is_cancelled_by_its_button_and_the_saved_notebook_shows_it(notebook, lab, hub):
     notebook.run(1)
     output = notebook.run(4)
     expect(output.locator("pre")).to_have_text(["1\n2", "1\n2"])
@@ -51,6 +51,7 @@ def test_a_background_job_is_cancelled_by_its_button_and_the_saved_notebook_show
     expect(output.locator(".jupyter-widgets")).to_have_count(0)
 
     saved = notebook.save()
+    assert hub.home.contact().token not in nbformat.writes(saved)
     saved.cells.append(nbformat.v4.new_markdown_cell("Changed by someone else, so no longer trusted."))
     with lab.open(saved, kernel=False) as reopened:
         assert not reopened.content().cells[1].metadata.get("trusted")
