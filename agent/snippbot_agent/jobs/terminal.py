@@ -6,13 +6,17 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from snippbot_agent.jobs.context import JobContext
 from snippbot_agent.jobs.process import read_paced, start_process, supervise
-from snippbot_agent.protocol.errors import CommandError
 from snippbot_agent.protocol.log import Channel
 from snippbot_agent.support.system import system
+
+if sys.platform == "win32":
+    from snippbot_agent.support.windows_terminal import ON_TERMINAL, TerminalReader, open_terminal
+else:
+    from snippbot_agent.support.posix_terminal import ON_TERMINAL, TerminalReader, open_terminal
 
 # A pager would wait for a key that nobody expects to press.
 TERMINAL_VARIABLES = {"TERM": "xterm-256color", "PAGER": "cat", "GIT_PAGER": "cat"}
@@ -22,31 +26,25 @@ class Terminal(NamedTuple):
     fd: int
     path: str
     reader: system.PipeReader
-    popen_keywords: dict[str, Any]
 
 
 @asynccontextmanager
 async def terminal_for(job: JobContext) -> AsyncIterator[Terminal]:
     """A new terminal, all of whose output is the job's stdout."""
-    if sys.platform == "win32":
-        raise CommandError("pty is not available on Windows. Give the program its answers through stdin.")
-    else:
-        from snippbot_agent.support.posix_terminal import ON_TERMINAL, TerminalReader, open_terminal
-
-        ours, theirs, path = open_terminal()
-        keyboard = os.dup(ours)
-        reader = read_paced(job, ours, lambda data: job.write(Channel.STDOUT, data), TerminalReader)
-        typing = asyncio.create_task(_type(job, keyboard))
+    ours, theirs, path = open_terminal()
+    keyboard = os.dup(ours)
+    reader = read_paced(job, ours, lambda data: job.write(Channel.STDOUT, data), TerminalReader)
+    typing = asyncio.create_task(_type(job, keyboard))
+    try:
+        yield Terminal(theirs, path, reader)
+    finally:
+        typing.cancel()
         try:
-            yield Terminal(theirs, path, reader, ON_TERMINAL)
+            await reader.finish()
+            await asyncio.wait([typing])
         finally:
-            typing.cancel()
-            try:
-                await reader.finish()
-                await asyncio.wait([typing])
-            finally:
-                os.close(keyboard)
-                os.close(theirs)
+            os.close(keyboard)
+            os.close(theirs)
 
 
 async def run_on_terminal(job: JobContext, argv: Sequence[str], *, cwd: str, env: dict[str, str], stdin: bytes) -> int:
@@ -59,7 +57,7 @@ async def run_on_terminal(job: JobContext, argv: Sequence[str], *, cwd: str, env
             stderr=terminal.fd,
             cwd=cwd,
             env=env,
-            **terminal.popen_keywords,
+            **ON_TERMINAL,
         )
         return await supervise(job, process, stdin)
 

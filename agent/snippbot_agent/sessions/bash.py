@@ -1,6 +1,5 @@
 """A bash that sources each cell. It is interactive, since only such a shell survives an error or an interrupt."""
 
-import os
 import re
 import shutil
 import signal
@@ -29,7 +28,7 @@ _ANSWER_WITHIN_S = 0.5
 
 class Bash(Interpreter):
     def __init__(self, id: str, first: Cell) -> None:
-        if os.name == "nt":
+        if psutil.WINDOWS:
             raise CommandError("A shell session needs bash, so session is not available on Windows. Leave it out.")
         if not (bash := shutil.which("bash")):
             raise CommandError("A shell session needs bash, which this device lacks. Install it, or leave session out.")

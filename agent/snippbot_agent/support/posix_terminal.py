@@ -6,12 +6,12 @@ import sys
 import termios
 from typing import Any
 
-from snippbot_agent.support.posix import OWN_GROUP, PipeReader
+from snippbot_agent.support import posix
 
 assert sys.platform != "win32"
 
 _ROWS_AND_COLUMNS = (40, 120)
-ON_TERMINAL: dict[str, Any] = {**OWN_GROUP, "preexec_fn": lambda: fcntl.ioctl(1, termios.TIOCSCTTY, 0)}
+ON_TERMINAL: dict[str, Any] = {**posix.OWN_GROUP, "preexec_fn": lambda: fcntl.ioctl(1, termios.TIOCSCTTY, 0)}
 """Popen keywords that make a program's stdout its /dev/tty."""
 
 
@@ -26,7 +26,7 @@ def open_terminal() -> tuple[int, int, str]:
     return ours, theirs, os.ttyname(theirs)
 
 
-class TerminalReader(PipeReader):
+class TerminalReader(posix.PipeReader):
     async def finish(self) -> None:
         """Deliver what is buffered and hang up: a session can take a new terminal only once it has lost the last."""
         await super().finish()

@@ -43,7 +43,10 @@ def report(error: BaseException) -> str:
     if not any(frame.filename.startswith("<cell") for frame in theirs):
         theirs = theirs[-1:] if not isinstance(error, KeyboardInterrupt) else []
     described.stack[:] = theirs
-    with contextlib.suppress(OSError), open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stderr:
+    with (
+        contextlib.suppress(OSError),
+        open(2, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stderr,
+    ):
         stderr.write("".join(described.format()))
     summary = next((line for line in described.format_exception_only() if not line.startswith(" ")), "")
     return summary.partition("\n")[0]
