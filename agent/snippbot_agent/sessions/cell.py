@@ -46,9 +46,9 @@ class Streams:
     def outlet(self, name: str, deliver: Callable[[memoryview], None]) -> str:
         """The address of a pipe that is read until the cell ends."""
         outlet = Outlet(f"{self._stem}.{name}")
-        self.stack.callback(outlet.close)
         self.readers.append(reader := read_paced(self.job, outlet.fd, deliver))
         self.stack.push_async_callback(reader.finish)
+        self.stack.callback(outlet.close)  # runs first, so that the reader usually finds the pipe's end at once
         return outlet.address
 
     def file(self, name: str, content: bytes) -> str:

@@ -155,7 +155,7 @@ class Roster:
     def _obituary(self, name: str, fate: str) -> str:
         return (
             f"The session {name!r} has ended, and all that it held is gone: {fate}. To start afresh, "
-            f"call reset_session({name!r}) on the device or run `%remote reset_session --session {name}`."
+            f"call reset_session({name!r}) on the device or run `%remote reset_session --on DEVICE --session {name}`."
         )
 
     def _row(self, name: str, record: Record) -> dict[str, Any]:
