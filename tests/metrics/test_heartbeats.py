@@ -111,7 +111,7 @@ def test_a_tracked_script_does_not_see_secrets(measured):
 
 
 def test_a_failing_script_is_nan_and_says_why(measured, agent):
-    with pytest.warns(UserWarning, match="absent is NaN on measured.*exited with 1.*No such file"):
+    with pytest.warns(UserWarning, match=r"absent is NaN on measured.*exited with 1.*No such file"):
         measured.track("absent", "cat absent")
     assert newest(measured, "absent") is None
     (agent.home / "absent").write_text("1")
@@ -162,7 +162,7 @@ def test_the_rate_and_figures_last_until_the_config_says_otherwise(spare_hub):
     wait_until(lambda: len(device.metrics(since=restarted)) > 3)
     assert device.metrics(since=restarted)["time"].diff().median() > pd.Timedelta("0.3s")
     assert len(taken(agent)) == count  # with the shell off, no script runs
-    with pytest.raises(snb.SnippbotError, match="system.track"):
+    with pytest.raises(snb.SnippbotError, match=r"system\.track"):
         device.track("other", "echo 1")
     agent.stop()
 

@@ -178,7 +178,7 @@ def test_a_query_past_the_limit_is_refused_with_a_way_out(tmp_path, monkeypatch)
         async with opened(tmp_path) as metrics:
             add(metrics, DEVICES[0], range(40))
             await settle(metrics)
-            with pytest.raises(LimitExceeded, match="100 values.*every="):
+            with pytest.raises(LimitExceeded, match=r"100 values.*every="):
                 await read(metrics)
             assert len(await read(metrics, every=20)) == 2
 

@@ -1,9 +1,10 @@
-"""The built-in figures. Each function blocks, and leaves out what this device lacks."""
+"""The built-in figures. What this device lacks is left out. The plain functions block."""
 
 import asyncio
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -36,13 +37,12 @@ class Sampler:
         then, cpu, counters = self._at, self._cpu, self._counters
         self._at, self._cpu, self._counters = system.clock(), self._cpu_seconds(), _counters()
         busy, possible = self._cpu[0] - cpu[0], self._cpu[1] - cpu[1]
-        memory, swap = psutil.virtual_memory(), psutil.swap_memory()
+        memory = psutil.virtual_memory()
         available, total = self._container.memory(memory.total) or (memory.available, memory.total)
         figures = {
             "cpu_percent": percent(busy, possible) if self._cpu[2] == cpu[2] else None,
             "memory_percent": percent(total - available, total),
             "memory_available_bytes": available,
-            "swap_percent": percent(swap.used, swap.total),
             # psutil's stand-in for Windows starts with false zeros.
             "load_1m": round(psutil.getloadavg()[0], 2) if hasattr(os, "getloadavg") else None,
             "uptime_s": round(self._at),
@@ -61,7 +61,7 @@ class Sampler:
 
 
 def percent(part: float, whole: float) -> float | None:
-    return round(min(100, max(0, 100 * part / whole)), 1) if whole > 0 and part > -1e-6 else None
+    return round(min(100.0, max(0.0, 100 * part / whole)), 1) if whole > 0 and part > -1e-6 else None
 
 
 def rate(before: Counters, after: Counters, seconds: float) -> float | None:
@@ -74,9 +74,14 @@ def disk_space() -> Figures:
     return {"disk_percent": psutil.disk_usage(str(Path.home())).percent}
 
 
+def swap() -> Figures:
+    found = psutil.swap_memory()
+    return {"swap_percent": percent(found.used, found.total)} if found.total else {}
+
+
 def temperature() -> Figures:
     """The processor's hottest sensor, or failing that the hottest of any."""
-    chips = getattr(psutil, "sensors_temperatures", dict)()
+    chips: dict[str, list[Any]] = getattr(psutil, "sensors_temperatures", dict)()
     # An unconnected sensor reads -128, 0 or 255.
     readings = [(chip, each.current) for chip in chips for each in chips[chip] if -60 < (each.current or 255) < 150]
     chosen = [value for chip, value in readings if chip.startswith(_PROCESSOR_SENSORS)] or [v for _, v in readings]
@@ -95,7 +100,7 @@ def _counters() -> dict[str, Counters]:
         interfaces = {}
     try:
         drives = psutil.disk_io_counters(perdisk=True, nowrap=False)
-    except (OSError, NotImplementedError):
+    except (OSError, RuntimeError):
         drives = {}
     outer = [name for name in interfaces if name not in ("lo", "lo0") and not name.startswith(_INNER_INTERFACES)]
     # Linux also lists partitions, volumes and loop devices, which would count the same bytes again.

@@ -29,6 +29,7 @@ class Pulse:
         self._sampler = figures.Sampler(Container())
         self._sensors = [
             sensor("the disk", figures.disk_space),
+            sensor("swap", figures.swap),
             sensor("temperature", figures.temperature),
             sensor("the battery", figures.battery),
             *([sensor("the GPU", Gpus().sample)] if find_spec("pynvml") else []),

@@ -24,7 +24,7 @@ def answer(db: sqlite3.Connection, folder: Path, chosen: Chosen, figures: list[s
     while True:
         try:
             parts = wanted.parts(db, folder)
-            rows = _averages(parts, round(call.every * 1000)) if call.every else concatenate(list(_capped(parts)))
+            rows = _averages(parts, round(call.every * 1000)) if call.every else _joined(parts)
             return _as_stream(rows, chosen, figures)
         except _Replaced:
             continue
@@ -66,7 +66,8 @@ class _Wanted:
                     continue  # the owner deleted it
                 raise _Replaced from None
             unsealed = unsealed.without(sealed)
-            yield sealed
+            if sealed.count:
+                yield sealed
         yield self._narrowed(unsealed)
 
     def _narrowed(self, rows: Rows) -> Rows:
@@ -78,26 +79,43 @@ def _milliseconds(time: float) -> int:
     return min(max(0, math.ceil(round(time * 1000, 2))), END_MS)
 
 
-def _capped(parts: Iterable[Rows], copies: int = 1) -> Iterator[Rows]:
-    count, names = 0, {"time", "device"}
+def _joined(parts: Iterable[Rows]) -> Rows:
+    kept: list[Rows] = []
+    count, figures = 0, set[str]()
     for part in parts:
-        count += part.count
-        names.update(part.figures)
-        if count * len(names) * copies > REPLY_CELLS:
-            raise LimitExceeded(
-                f"That is more than the {REPLY_CELLS // copies:,} values that one query may return. "
-                "Narrow it with since=, columns= or a target, or average it with a longer every=."
-            )
-        yield part
+        kept.append(part)
+        count, figures = count + part.count, figures.union(part.figures)
+        _require_room(count * (2 + len(figures)), REPLY_CELLS)
+    return concatenate(kept)
 
 
 def _averages(parts: Iterable[Rows], every_ms: int) -> Rows:
     """One part is in memory at a time, beside the sums so far."""
-    sums = concatenate(list(_capped((_summed(_to_sum(part, every_ms)) for part in parts), copies=2)), missing=0)
-    sums = _summed(sums.take(np.argsort(sums.keys(), kind="stable")))
+    kept: list[Rows] = []
+    for part in parts:
+        kept.append(_summed(_to_sum(part, every_ms)))
+        # A period may span many files. Adding up whenever the sums have doubled keeps the work linear.
+        if sum(each.count for each in kept) > 2 * kept[0].count:
+            kept = [_added_up(kept)]
+            # Each value has a count beside it, and as many again may follow.
+            _require_room(kept[0].count * (2 + len(kept[0].figures) // 2), REPLY_CELLS // 4)
+    sums = _added_up(kept)
     with np.errstate(all="ignore"):
         means = {name: total / sums.figures[f"#{name}"] for name, total in sums.figures.items() if name[0] != "#"}
     return sums._replace(figures=means)
+
+
+def _require_room(values: int, most_values: int) -> None:
+    if values > most_values:
+        raise LimitExceeded(
+            f"That is more than the {most_values:,} values that one query may return. "
+            "Narrow it with since=, columns= or a target, or average it with a longer every=."
+        )
+
+
+def _added_up(parts: Sequence[Rows]) -> Rows:
+    sums = concatenate(parts, missing=0)
+    return _summed(sums.take(np.argsort(sums.keys(), kind="stable")))
 
 
 def _to_sum(rows: Rows, every_ms: int) -> Rows:
