@@ -20,6 +20,7 @@ from snippbot_agent.protocol.messages import Goodbye
 from snippbot_agent.registry import Registry
 from snippbot_agent.support.files import start_logging
 from snippbot_agent.support.system import system
+from snippbot_agent.support.threads import spawn
 from snippbot_agent.update.trial import become
 from snippbot_agent.update.updater import Updater
 
@@ -45,54 +46,50 @@ async def _serve(device: DeviceContext) -> tuple[str, ...] | None:
     device.report(plugin_problems=registry.problems[:20])
     runner = Runner(device, registry)
     uplink = Uplink(device, runner, registry)
+    updater = Updater(device, runner, uplink)
     stop_request, restart_request = asyncio.Event(), RestartRequest(device.paths)
     restart_request.remove()
     system.on_stop_request(stop_request.set, device.paths.daemon.lock_file)
     LinkStatus().save(device.paths)
     await runner.recover()
 
-    link = asyncio.create_task(uplink.run())
-    update = asyncio.create_task(Updater(device, runner, uplink).next_program())
-    stopping = asyncio.create_task(stop_request.wait())
-    await asyncio.wait([link, update, stopping], return_when=asyncio.FIRST_COMPLETED)
-    next_program: tuple[str, ...] | None = None
-    if restart_request.is_for(os.getpid()):
-        next_program = PROGRAM
-    elif update.done() and not stop_request.is_set():
-        next_program = update.result()
-    update.cancel()
-
-    if next_program and not link.done():
+    while True:
+        link, update = asyncio.create_task(uplink.run()), asyncio.create_task(updater.next_program())
+        await asyncio.wait([link, update, spawn(stop_request.wait())], return_when=asyncio.FIRST_COMPLETED)
+        update.cancel()
+        if link.done() or (stop_request.is_set() and not restart_request.is_for(os.getpid())):
+            await _stop(device, runner, link)
+            return None
+        next_program = PROGRAM if stop_request.is_set() else update.result()
         stop_request.clear()
-        await _leave_for_a_moment(device, runner, link)
-        await runner.stop_all()
-        await device.close()
-        log.info("Agent stopped." if stop_request.is_set() else "Agent restarting.")
-        return None if stop_request.is_set() else next_program
+        # The link goes first, so that the hub keeps new jobs for the next run, which also delivers the last results.
+        await _leave(device, link, Goodbye(restarting=True))
+        if next_program is PROGRAM or updater.is_idle():
+            break
+        updater.call_off()  # a job was already on its way, and an update must not cut it short
 
+    system.remove(device.paths.status)
+    restart_request.remove()
+    deadline = device.clock() + _FINISH_BEFORE_RESTART_S
+    while runner.unfinished and device.clock() < deadline and not stop_request.is_set():
+        await asyncio.sleep(0.02)
+    await runner.stop_all()
+    await device.close()
+    log.info("Agent stopped." if stop_request.is_set() else "Agent restarting.")
+    return None if stop_request.is_set() else next_program
+
+
+async def _stop(device: DeviceContext, runner: Runner, link: asyncio.Task[None]) -> None:
     await runner.stop_all()
     await device.close()
     if link.done():
         link.result()
         raise PermissionDenied("The hub has revoked this device. To use it again, pair it again.")
-    await _say_goodbye(device, Goodbye())
-    link.cancel()
+    await _leave(device, link, Goodbye())
     log.info("Agent stopped.")
-    return None
 
 
-async def _leave_for_a_moment(device: DeviceContext, runner: Runner, link: asyncio.Task[None]) -> None:
-    """The link goes first, so that the hub keeps new jobs for the next run, which also delivers these results."""
-    await _say_goodbye(device, Goodbye(restarting=True))
-    link.cancel()
-    system.remove(device.paths.status)
-    RestartRequest(device.paths).remove()
-    deadline = device.clock() + _FINISH_BEFORE_RESTART_S
-    while runner.unfinished and device.clock() < deadline:
-        await asyncio.sleep(0.02)
-
-
-async def _say_goodbye(device: DeviceContext, goodbye: Goodbye) -> None:
+async def _leave(device: DeviceContext, link: asyncio.Task[None], goodbye: Goodbye) -> None:
     if outbox := device.outbox:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
@@ -100,3 +97,5 @@ async def _say_goodbye(device: DeviceContext, goodbye: Goodbye) -> None:
                 outbox.send(goodbye)
                 while device.outbox is outbox:  # the hub hangs up once it has read everything
                     await asyncio.sleep(0.005)
+    link.cancel()
+    await asyncio.wait([link], timeout=2)

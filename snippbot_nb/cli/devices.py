@@ -47,7 +47,10 @@ def pair(
 @click.argument("target", required=False)
 @json_option
 def devices(target: str | None, as_json: bool) -> None:
-    """List the paired devices, or those that TARGET matches: a name, "pi-*", tag:lab or "a,b"."""
+    """List the paired devices.
+
+    TARGET narrows them: a name, "pi-*", tag:lab or "a,b".
+    """
     with connect() as hub:
         records = hub.device_records(target)
     if as_json:

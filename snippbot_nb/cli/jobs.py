@@ -22,7 +22,10 @@ _SUMMARY_CHARACTERS = 50
 @click.option("-n", "--limit", type=click.IntRange(0), help="0 is all. Default: 20; all with --json or --since.")
 @json_option
 def history(target: str | None, since: str | None, label: str | None, limit: int | None, as_json: bool) -> None:
-    """List jobs, newest first: all, or those of the devices that TARGET matches."""
+    """List jobs, newest first.
+
+    TARGET narrows them to those of some devices.
+    """
     shortened = limit is None and not as_json and not since
     with connect() as hub:
         columns = hub.history_columns(

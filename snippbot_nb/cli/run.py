@@ -59,7 +59,7 @@ def run(
     wants_help: bool,
     **options: Any,
 ) -> None:
-    """Run a command on devices, show its output live, and exit with its code.
+    """Run a command on devices, and exit with its code.
 
     \b
       snippbot-nb run --on pi-1 'uname -a'

@@ -48,13 +48,10 @@ class Watch:
         if self._view and jobs:
             self._view.finish(jobs)
         for result in results:
-            if not self._view:
+            if self._view:
+                _explain(result, alone=len(jobs) == 1)
+            else:
                 print_json(_plain(result))
-            # One device's exit code speaks for itself, and a timeout or a failed start has said so on stderr.
-            elif not result.ok and result.job.record.outcome and (len(jobs) > 1 or _needs_a_word(result)):
-                click.echo(printable(result.summary()), err=True)
-            elif not result.job.record.outcome:
-                click.echo(f"{result.device} has not finished. `snippbot-nb attach {result.id}` resumes.", err=True)
             if self._save_in:
                 _save_attachments(result, self._save_in)
         sys.stdout.flush()
@@ -77,8 +74,13 @@ def standing_for_a_job() -> Iterator[None]:
         raise SystemExit(NO_EXIT_CODE) from None
 
 
-def _needs_a_word(result: Result) -> bool:
-    return result.exit_code is None or bool(result.error and result.exit_code > 0)
+def _explain(result: Result, *, alone: bool) -> None:
+    if result.status is None:
+        click.echo(f"{result.device} has not finished. `snippbot-nb attach {result.id}` resumes.", err=True)
+    elif alone and (result.exit_code or 0) < 0:
+        click.echo(err=True)  # the job's stderr ends with the reason, but with no line end
+    elif not result.ok and (not alone or result.exit_code is None or result.error):
+        click.echo(printable(result.summary()), err=True)
 
 
 def _exit_code(result: Result) -> int:

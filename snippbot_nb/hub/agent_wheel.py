@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import tomllib
 import zipfile
 from base64 import b64encode, urlsafe_b64encode
@@ -17,7 +18,7 @@ from snippbot_agent.protocol.releases import wheel_name
 
 _PACKAGE = Path(snippbot_agent.__file__).parent
 _HERE = Path(__file__).parent
-_PACKED = {".py", ".typed", ".html", ".css", ".js", ".svg", ".png", ".json", ".txt", ".sh", ".ps1"}
+_LITTER = re.compile(r"/[.#]|/__pycache__/|(~|\.(pyc|orig|rej|bak))$")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: snippbot-nb\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -31,11 +32,8 @@ def installer() -> bytes:
 
 @cache
 def wheel() -> bytes:
-    files = {
-        file.relative_to(_PACKAGE.parent).as_posix(): file.read_bytes()
-        for file in sorted(_PACKAGE.rglob("*"))
-        if file.suffix in _PACKED and not file.name.startswith(".")
-    }
+    found = {file.relative_to(_PACKAGE.parent).as_posix(): file for file in sorted(_PACKAGE.rglob("*"))}
+    files = {name: file.read_bytes() for name, file in found.items() if file.is_file() and not _LITTER.search(name)}
     if f'"{__version__}"'.encode() not in files["snippbot_agent/__init__.py"]:
         raise VersionMismatch("snippbot-nb was upgraded under this hub. Run `snippbot-nb hub stop`, then `start`.")
     declared = project()

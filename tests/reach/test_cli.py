@@ -65,6 +65,13 @@ def test_run_prints_a_json_line_for_each_device(desk, hub):
     assert (result["status"], result["exit_code"], b64decode(result["stdout_base64"])) == ("timeout", -2, b"\xff")
 
 
+def test_run_saves_attachments_under_names_of_its_own(desk):
+    code = 'type("Picture", (), {"_repr_png_": lambda self: b"\\x89PNG\\r\\n\\x1a\\n"})()'
+    desk.run(f"snippbot-nb run python --on bench-0 --save shots '{code}'")
+    (saved,) = (desk.home / "shots").glob("bench-0-*-1.png")
+    assert saved.read_bytes() == b"\x89PNG\r\n\x1a\n"
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -140,6 +140,13 @@ def test_a_hub_in_a_checkout_serves_the_same_wheel(installed, yard):
         assert {name for name in whole.namelist() if name.startswith("snippbot_agent/")} <= set(ours.namelist())
 
 
+def test_an_agent_in_a_checkout_is_not_updatable(pi):
+    code = "from snippbot_agent.update.releases import why_not_updatable; print(why_not_updatable())"
+    ask = f"~/.snippbot-device/venv/bin/python -Bc '{code}'"
+    assert pi.run(ask).stdout == "\n"
+    assert "checkout" in pi.run(ask, PYTHONPATH=str(ROOT / "agent")).stdout
+
+
 def test_a_broken_update_falls_back_and_a_good_one_stays(installed, pi):
     hub, log = installed.hub, pi.paths.log.read_text
     pi.run("snippbot-device stop && snippbot-device start", **QUICK)

@@ -11,7 +11,7 @@ from snippbot_agent.service import installed_service, new_service
 
 @click.group()
 def service() -> None:
-    """Keep the agent running across reboots, with systemd or launchd."""
+    """Start the agent at boot, with systemd or launchd."""
 
 
 @service.command()

@@ -56,6 +56,9 @@ class Release:
         except FileNotFoundError:
             return ""
 
+    def forget_trial(self) -> None:
+        self._failure.unlink(missing_ok=True)
+
     def unpack(self, wheel: bytes) -> None:
         """Make it ready to run, while the old version goes on working. Blocks."""
         self.folder = _RELEASES / f"{self.version}-{hashlib.sha256(wheel).hexdigest()[:8]}"

@@ -35,19 +35,30 @@ class Updater:
         self._runner = runner
         self._uplink = uplink
         self._put_off: dict[str, float] = {}  # by version: until when
+        self._ready: Release | None = None
 
     async def next_program(self) -> tuple[str, ...]:
         """Waits, usually for ever, until a newer version is ready and the agent is idle. Returns what runs it."""
         while True:
             route, version = await self._newer_version()
             try:
-                release = await self._prepare(route, version)
+                release = self._ready = await self._prepare(route, version)
                 await self._until_idle()
                 log.info("Updating to %s.", version)
                 return release.trial_program()
             except Exception as error:  # whatever goes wrong with an update, this version goes on
                 self._put_off[version] = self._device.clock() + _AFTER_A_FAILURE_S
                 log.warning("The hub has %s, and this agent stays at %s: %s", version, __version__, error)
+
+    def is_idle(self) -> bool:
+        last_job = self._runner.last_taken_at
+        quiet = last_job is None or self._device.clock() > last_job + _IDLE_FOR_S
+        return quiet and not self._runner.unfinished and not self._device.in_use
+
+    def call_off(self) -> None:
+        """The program that `next_program` gave will not run after all, which is no failure of that version."""
+        if self._ready:
+            self._ready.forget_trial()
 
     async def _newer_version(self) -> tuple[Route, str]:
         heard_at = self._device.clock()
@@ -87,9 +98,5 @@ class Updater:
         return ""
 
     async def _until_idle(self) -> None:
-        while True:
-            last_job = self._runner.last_taken_at
-            quiet = last_job is None or self._device.clock() > last_job + _IDLE_FOR_S
-            if quiet and not self._runner.unfinished and not self._device.in_use:
-                return
+        while not self.is_idle():
             await asyncio.sleep(_LOOK_EVERY_S)
