@@ -44,7 +44,8 @@ def configure(
 ) -> None:
     """Change how this device reaches its hub.
 
-    It need not pair again. With no option, show the present way. Secrets are read from a hidden prompt, or from standard input.
+    It need not pair again. With no option, show the present way.
+    Secrets are read from a hidden prompt, or from standard input.
     """
     config = load_config(options.paths.config)
     if cf_access_client_id is not None and clear_cf_access:
