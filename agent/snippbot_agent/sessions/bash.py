@@ -39,9 +39,8 @@ class Bash(Interpreter):
         env = job_environment(first.job, {})
         super().__init__(id, [bash, *_FLAGS], cwd=str(Path.home()), env=env, stderr=subprocess.DEVNULL)
         self._bash = quote(bash)
-        self._send(
-            resources.files(__package__).joinpath("driver.bash").read_text("utf-8").encode()
-        )  # LF on any checkout
+        driver = resources.files(__package__).joinpath("driver.bash").read_text("utf-8")  # LF, on any checkout
+        self._send(driver.encode())
 
     def _submit(self, cell: Cell, streams: Streams) -> None:
         for name in (*cell.env, *cell.secrets):
