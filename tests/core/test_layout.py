@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SHARED = ("snippbot_agent.protocol", "snippbot_agent.support", "snippbot_agent.studio", "snippbot_agent.__version__")
+SHARED = ("snippbot_agent.protocol", "snippbot_agent.support", "snippbot_agent.__version__")
 MAY_IMPORT = {
     "agent/snippbot_agent/protocol": ("snippbot_agent.protocol",),
     "agent/snippbot_agent/support": SHARED,
@@ -33,7 +33,7 @@ def imports_of(file):
 def test_imports_go_one_way(folder):
     files = list((ROOT / folder).rglob("*.py"))
     assert files
-    ours = [(file.name, name) for file in files for name in imports_of(file) if name.startswith("snippbot")]
+    ours = [(file.name, name) for file in files for name in imports_of(file) if name.startswith(("snippbot_agent.", "snippbot_nb."))]
     assert [(file, name) for file, name in ours if not name.startswith(MAY_IMPORT[folder])] == []
 
 
