@@ -8,15 +8,15 @@ import zipfile
 from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Iterator
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import snippbot_agent
 from snippbot_agent import __version__
 from snippbot_agent.protocol.errors import VersionMismatch
 from snippbot_agent.protocol.releases import wheel_name
 
-_PACKAGE = Path(snippbot_agent.__file__).parent
+_PACKAGE = Path(str(resources.files("snippbot_agent")))
 _HERE = Path(__file__).parent
 _LITTER = re.compile(r"/[.#]|/__pycache__/|(~|\.(pyc|orig|rej|bak))$")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: snippbot-nb\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
