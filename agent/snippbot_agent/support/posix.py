@@ -58,6 +58,11 @@ def exit_code_of(returncode: int) -> int:
     return 128 - returncode if returncode < 0 else returncode
 
 
+def start_leader(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """Popen, with OWN_GROUP. `session_of` gives its pid for all that it starts."""
+    return subprocess.Popen(argv, **(OWN_GROUP | options))
+
+
 def start_session(leader: int) -> None:
     """Call it straight after starting a process with OWN_GROUP, which here has done it already."""
 

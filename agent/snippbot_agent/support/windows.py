@@ -31,6 +31,7 @@ JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 start_session = windows_jobs.start_session
 session_of = windows_jobs.session_of
 
+_CREATE_SUSPENDED = 0x4
 _STOP_CHECK_S = 0.2
 
 
@@ -41,6 +42,15 @@ def clock() -> float:
 
 def exit_code_of(returncode: int) -> int:
     return returncode
+
+
+def start_leader(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    # Suspended, or it could start a child before it is in its job object.
+    process = subprocess.Popen(argv, **(options | {"creationflags": OWN_GROUP["creationflags"] | _CREATE_SUSPENDED}))
+    start_session(process.pid)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        psutil.Process(process.pid).resume()
+    return process
 
 
 def parent_of(process: psutil.Process) -> int:
