@@ -75,8 +75,10 @@ def merge(path: Path, files: Sequence[File], level: int, since_ms: int) -> File 
     if not paths:
         return None
     rows = concatenate(list(map(read_file, paths)))
+    pa.default_memory_pool().release_unused()
     order = np.argsort(rows.keys(), kind="stable")
-    return _write(path, rows.take(order[rows.times_ms[order] >= since_ms]), level)
+    rows = rows.take(order[rows.times_ms[order] >= since_ms])
+    return _write(path, rows, level)
 
 
 def _holds_any(group: pq.RowGroupMetaData, devices: Integers) -> bool:
