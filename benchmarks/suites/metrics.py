@@ -55,14 +55,17 @@ def run(bench: Bench) -> None:
 
 
 def _history(count: int) -> pd.DataFrame:
-    """Devices that beat every 15 s, up to now. Percentages have one decimal, and rates are whole, as an agent's are."""
+    """Devices that beat every 15 s, up to now. The figures are random, with the size and precision of an agent's."""
     random, rows = np.random.default_rng(0), np.arange(count)
     start_ms = int((time.time() - 15 * count / DEVICES - 60) * 1000)
     frame = pd.DataFrame({"time": start_ms + rows * (15_000 // DEVICES) + random.integers(0, 5, count)})
     frame["number"] = rows % DEVICES
     frame["device"] = "pi-" + frame["number"].astype(str)
     for name in TEN_FIGURES:
-        frame[name] = (
-            random.lognormal(10, 2, count).round() if "bytes" in name else random.uniform(0, 100, count).round(1)
-        )
+        if name == "memory_available_bytes":
+            frame[name] = 4096.0 * random.integers(1_000_000, 2_000_000, count)
+        elif "bytes" in name:
+            frame[name] = random.lognormal(10, 2, count).round()
+        else:
+            frame[name] = random.uniform(0, 100, count).round(2 if name == "load_1m" else 1)
     return frame

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from snippbot_agent.protocol.packing import unpack
+
 _STEPS_S = (1, 2, 3, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400)
 _MOST_SLOTS = 360
 _COLOURS = (
@@ -90,7 +92,7 @@ class Grid:
         before = self.values.copy()
         for plane, name in zip(self.values, self.figures, strict=True):
             if name in batch.schema.names:
-                plane[devices[inside], slots[inside]] = batch[name].to_numpy()[inside]
+                plane[devices[inside], slots[inside]] = unpack(batch[name].to_numpy())[inside]
         return self._points(self.values != before)
 
     def all_points(self) -> bytes:

@@ -10,6 +10,7 @@ import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -18,6 +19,7 @@ from hypothesis import strategies as st
 from snippbot_agent.protocol.errors import LimitExceeded, SnippbotError
 from snippbot_agent.protocol.messages import Beat, Heartbeat
 from snippbot_agent.protocol.metrics import QueryMetrics
+from snippbot_agent.protocol.packing import pack, unpack
 from snippbot_nb.client.features.metrics import as_frame
 from snippbot_nb.hub.database import Database
 from snippbot_nb.hub.devices import Details, Device
@@ -48,7 +50,10 @@ async def opened(folder):
 
 
 def figures_at(second):
-    return {"cpu_percent": second / 7} | ({"probe": float(second)} if second % 3 else {})
+    """Of each type that a file may pack them in, and changing from one to another."""
+    return {"cpu_percent": second / (7 if second > 30 else 10), "uptime_s": second * 500.0} | (
+        {"probe": float(second)} if second % 3 else {}
+    )
 
 
 def add(metrics, device, seconds):
@@ -67,6 +72,18 @@ async def settle(metrics):
 
 def keys(frame):
     return [(round(row.time.timestamp()) - START, row.device) for row in frame.itertuples()]
+
+
+EDGES = st.sampled_from([np.nan, -3276.8, 3276.7, 3276.8, -(2.0**31), 2.0**31 - 1, 2.0**31, 0.1, 1e308])
+
+
+@given(st.lists(EDGES | st.floats(allow_infinity=False) | st.integers(-40000, 40000).map(lambda n: n / 10), max_size=4))
+def test_packing_changes_no_value(values):
+    np.testing.assert_array_equal(unpack(pack(np.array(values, float))), np.array(values, float))
+
+
+def test_usual_figures_pack_small():
+    assert [pack(np.array([value, np.nan])).itemsize for value in (45.3, 125_000, 0.123)] == [2, 4, 8]
 
 
 STEPS = st.one_of(

@@ -50,7 +50,7 @@ Time = Annotated[float, Meta(ge=-1e12, le=1e12)]
 
 @message("query_metrics")
 class QueryMetrics(Message):
-    """Replies with an Arrow stream, oldest row first: `time`, `device` and figures.
+    """Replies with an Arrow stream, oldest row first: `time`, `device` and figures, as `packing` has them.
 
     Its metadata has `figures`, a JSON list of all that were asked for; one with no value at all has no column.
     """

@@ -136,11 +136,16 @@ def as_frame(reply: bytes) -> "pd.DataFrame":
     import pandas as pd
     import pyarrow as pa
 
+    from snippbot_agent.protocol.packing import unpack
+
     batch = pa.ipc.open_stream(reply).read_next_batch()
     figures = msgspec.json.decode(batch.schema.metadata[b"figures"], type=list[str])
     block = np.empty((len(figures), len(batch)))  # as pandas keeps them, so that it copies nothing
     for row, name in zip(block, figures, strict=True):
-        row[:] = batch[name].to_numpy() if name in batch.schema.names else np.nan
+        if name in batch.schema.names:
+            unpack(batch[name].to_numpy(), out=row)
+        else:
+            row.fill(np.nan)
     frame = pd.DataFrame(block.T, columns=figures, copy=False)
     devices = batch["device"]
     frame.insert(0, "device", pd.Index(devices.dictionary.to_pylist(), dtype=str).take(devices.indices.to_numpy()))

@@ -1,6 +1,6 @@
 """Reading and writing beats. All of it blocks.
 
-A Parquet file is in order of `device`, the number that metrics.db gives it, and `time`; the rest are figures.
+A Parquet file is in order of `device`, the number that metrics.db gives it, and `time`; the rest are packed figures.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from snippbot_agent.protocol.errors import SnippbotError
+from snippbot_agent.protocol.packing import pack, unpack
 from snippbot_agent.support.system import system
 from snippbot_nb.hub.database import sync_file
 from snippbot_nb.hub.metrics.archive import File, files_between
@@ -35,7 +36,7 @@ def read_unsealed(db: sqlite3.Connection, condition: str, figures: Sequence[str]
         options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
         table = pyarrow.json.read_json(pa.BufferReader(lines), parse_options=options)
         present = [name for name in figures if table[name].null_count < len(table)]
-        columns = {name: as_numpy(table[name], np.float64)[order] for name in present}
+        columns = {name: as_numpy(table[name])[order] for name in present}
     return Rows(keys // END_MS, keys % END_MS, columns)
 
 
@@ -57,8 +58,8 @@ def read_file(path: Path, figures: Sequence[str] | None = None, devices: Integer
         raise SnippbotError(
             f"The hub cannot read {path}: {error}. Restore it from a backup, or delete it to go on without it."
         ) from None
-    columns = {name: as_numpy(table[name], np.float64) for name in names}
-    return Rows(as_numpy(table["device"], np.int64), as_numpy(table["time"], np.int64), columns)
+    columns = {name: as_numpy(table[name]) for name in names}
+    return Rows(as_numpy(table["device"]), as_numpy(table["time"]), columns)
 
 
 def seal(db: sqlite3.Connection, path: Path, condition: str, figures: Sequence[str]) -> File | None:
@@ -89,8 +90,8 @@ def _holds_any(group: pq.RowGroupMetaData, devices: Integers) -> bool:
 def _write(path: Path, rows: Rows, level: int) -> File | None:
     if not rows.count:
         return None
-    arrays = {"device": as_arrow(rows.devices, pa.int64()), "time": as_arrow(rows.times_ms, TIME)}
-    arrays |= {name: as_arrow(column, pa.float64()) for name, column in rows.figures.items()}
+    arrays = {"device": as_arrow(rows.devices), "time": as_arrow(rows.times_ms, TIME)}
+    arrays |= {name: as_arrow(pack(unpack(column))) for name, column in rows.figures.items()}
     schema = pa.schema([pa.field(name, array.type, nullable=False) for name, array in arrays.items()])
     pq.write_table(
         pa.Table.from_arrays(list(arrays.values()), schema=schema),

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from snippbot_agent.protocol.errors import LimitExceeded
 from snippbot_agent.protocol.metrics import QueryMetrics
+from snippbot_agent.protocol.packing import unpack
 from snippbot_nb.hub.metrics.archive import files_between
 from snippbot_nb.hub.metrics.files import read_file, read_unsealed
 from snippbot_nb.hub.metrics.rows import END_MS, TIME, Rows, as_arrow, concatenate
@@ -114,14 +115,17 @@ def _require_room(values: int, most_values: int) -> None:
 
 
 def _added_up(parts: Sequence[Rows]) -> Rows:
-    sums = concatenate(parts, missing=0)
+    sums = concatenate(parts)
+    for column in sums.figures.values():
+        column[np.isnan(column)] = 0  # from parts that lack the figure
     return _summed(sums.take(np.argsort(sums.keys(), kind="stable")))
 
 
 def _to_sum(rows: Rows, every_ms: int) -> Rows:
     """Times rounded down, and beside each figure a count of its values, as `#name`."""
     figures = {}
-    for name, column in rows.figures.items():
+    for name, packed in rows.figures.items():
+        column = unpack(packed)
         present = ~np.isnan(column)
         figures[name], figures[f"#{name}"] = np.where(present, column, 0), present.astype(np.float64)
     return Rows(rows.devices, rows.times_ms // every_ms * every_ms, figures)
@@ -142,11 +146,11 @@ def _as_stream(rows: Rows, chosen: Chosen, figures: list[str]) -> memoryview:
     order = np.argsort(rows.times_ms * len(numbers) + devices, kind="stable")
     arrays = {
         "time": as_arrow(rows.times_ms.take(order), TIME),
-        "device": pa.DictionaryArray.from_arrays(as_arrow(devices.take(order), pa.int32()), _names(chosen)),
+        "device": pa.DictionaryArray.from_arrays(as_arrow(devices.take(order)), _names(chosen)),
     }
     for name in figures:
         if name in rows.figures:
-            arrays[name] = as_arrow(rows.figures.pop(name).take(order), pa.float64())
+            arrays[name] = as_arrow(rows.figures.pop(name).take(order))
     metadata = {"figures": msgspec.json.encode(figures)}
     batch = pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays), metadata=metadata)
     # Measured first, since a buffer that grows is copied again and again.

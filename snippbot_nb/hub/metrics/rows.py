@@ -7,16 +7,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from snippbot_agent.protocol.packing import no_value, pack_as, unpack
+
 END_MS = 1 << 42  # in the year 2109
 Integers = NDArray[np.int64]
-Column = NDArray[np.float64]
+Column = NDArray[Any]  # perhaps packed
 TIME = pa.timestamp("ms", "UTC")
 
 
 class Rows(NamedTuple):
     devices: Integers
     times_ms: Integers
-    figures: dict[str, Column]  # NaN for no value; a figure that has none at all may be left out
+    figures: dict[str, Column]  # a figure that has no value at all may be left out
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -46,23 +48,42 @@ class Rows(NamedTuple):
         return self.take(theirs.take(np.searchsorted(theirs, mine), mode="clip") != mine)
 
 
-def concatenate(parts: Sequence[Rows], *, missing: float = np.nan) -> Rows:
+def concatenate(parts: Sequence[Rows]) -> Rows:
     """One column at a time moves out of `parts`, so that memory does not double."""
     figures = {
-        name: np.concatenate(
-            [part.figures.pop(name) if name in part.figures else np.full(part.count, missing) for part in parts]
-        )
+        name: _joined([part.figures.pop(name, None) for part in parts], [part.count for part in parts])
         for name in dict.fromkeys([name for part in parts for name in part.figures])
     }
     devices, times_ms = [part.devices for part in parts], [part.times_ms for part in parts]
     return Rows(np.concatenate(devices), np.concatenate(times_ms), figures)
 
 
+def _joined(pieces: Sequence[Column | None], counts: Sequence[int]) -> Column:
+    """In the type of the longest piece if the others fit that, and otherwise unpacked."""
+    present = [piece for piece in pieces if piece is not None]
+    kind = max(present, key=len).dtype
+    fitting = [
+        fitted
+        for piece in present
+        if (fitted := piece if piece.dtype == kind else pack_as(unpack(piece), kind)) is not None
+    ]
+    if len(fitting) < len(present):
+        kind, fitting = np.dtype(np.float64), list(map(unpack, present))
+    rest = iter(fitting)
+    return np.concatenate(
+        [
+            np.full(n, no_value(kind), kind) if piece is None else next(rest)
+            for piece, n in zip(pieces, counts, strict=True)
+        ]
+    )
+
+
 # pyarrow's own conversions would import pandas into the hub.
 
 
-def as_numpy(column: pa.ChunkedArray, kind: type[np.number[Any]]) -> NDArray[Any]:
-    """Nulls become NaN."""
+def as_numpy(column: pa.ChunkedArray) -> NDArray[Any]:
+    """Nulls become NaN, and times integers."""
+    kind = np.dtype(f"{'float' if pa.types.is_floating(column.type) else 'int'}{column.type.bit_width}")
     pieces = [np.empty(0, kind)]
     for chunk in filter(len, column.chunks):
         present, data = chunk.buffers()
@@ -74,5 +95,6 @@ def as_numpy(column: pa.ChunkedArray, kind: type[np.number[Any]]) -> NDArray[Any
     return pieces[1] if len(pieces) == 2 else np.concatenate(pieces)
 
 
-def as_arrow(values: NDArray[Any], kind: pa.DataType) -> pa.Array:
+def as_arrow(values: NDArray[Any], kind: pa.DataType | None = None) -> pa.Array:
+    kind = kind or pa.from_numpy_dtype(values.dtype)
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
