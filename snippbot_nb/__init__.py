@@ -1,6 +1,8 @@
 """Work on devices behind NAT from a notebook. Start with `connect()`."""
 
+import atexit
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from snippbot_agent import __version__ as __version__
@@ -26,6 +28,12 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__getattr__("__all__"), "__version__"]
+
+
+@atexit.register  # this early, so that it runs after the user's own exit handlers, which may still need the hub
+def _stop_background_loop() -> None:
+    if loop := sys.modules.get("snippbot_nb.client.loop"):
+        loop.stop()
 
 
 def load_ipython_extension(ipython: "InteractiveShell") -> None:

@@ -14,6 +14,7 @@ from snippbot_agent.support.memory import reuse_buffers
 
 T = TypeVar("T")
 _starting = threading.Lock()
+_running: dict[int, tuple[asyncio.AbstractEventLoop, threading.Thread]] = {}
 
 
 def background_loop() -> asyncio.AbstractEventLoop:
@@ -42,5 +43,15 @@ def _loop_for(pid: int) -> asyncio.AbstractEventLoop:
         loop = uvloop.new_event_loop()
     # nest_asyncio swaps asyncio.Task for a class under which, on Python 3.14, no timeout works.
     loop.set_task_factory(lambda loop, coro, **options: Task(coro, loop=loop, context=options.get("context")))
-    threading.Thread(target=loop.run_forever, name="snippbot-nb", daemon=True).start()
+    thread = threading.Thread(target=loop.run_forever, name="snippbot-nb", daemon=True)
+    thread.start()
+    _running[pid] = loop, thread
     return loop
+
+
+def stop() -> None:
+    """For the interpreter's exit: uvloop crashes the process if it wakes while Python is being torn down."""
+    if running := _running.get(os.getpid()):
+        loop, thread = running
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join(2)
