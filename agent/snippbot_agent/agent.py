@@ -15,7 +15,7 @@ from snippbot_agent.launch import PROGRAM, RestartRequest
 from snippbot_agent.link.status import LinkStatus
 from snippbot_agent.link.uplink import Uplink
 from snippbot_agent.paths import AgentPaths
-from snippbot_agent.protocol.errors import PermissionDenied
+from snippbot_agent.protocol.errors import PermissionDenied, SnippbotError
 from snippbot_agent.protocol.messages import Goodbye
 from snippbot_agent.registry import Registry
 from snippbot_agent.support.files import start_logging
@@ -33,7 +33,13 @@ def run_agent(paths: AgentPaths, config: Config, *, verbose: bool) -> None:
     with paths.daemon.claimed():
         start_logging(paths.log, to_stdout=True, verbose=verbose)
         with contextlib.closing(Spool(paths.spool)) as spool:
-            next_program = asyncio.run(_serve(DeviceContext(config, paths, spool)))
+            try:
+                next_program = asyncio.run(_serve(DeviceContext(config, paths, spool)))
+            except SnippbotError:
+                raise
+            except Exception:  # in the background, nobody sees stderr
+                log.exception("The agent crashed.")
+                raise
     if next_program:
         become([*next_program, *sys.argv[1:]])
 

@@ -14,7 +14,13 @@ MAY_IMPORT = {
     "agent/snippbot_agent": ("snippbot_agent",),
     "snippbot_nb/hub": (*SHARED, "snippbot_nb.hub", "snippbot_nb.home"),
     "snippbot_nb/client": (*SHARED, "snippbot_nb.client", "snippbot_nb.home"),
-    "snippbot_nb/magics": (*SHARED, "snippbot_nb.client", "snippbot_nb.home", "snippbot_nb.widgets", "snippbot_nb.magics"),
+    "snippbot_nb/magics": (
+        *SHARED,
+        "snippbot_nb.client",
+        "snippbot_nb.home",
+        "snippbot_nb.widgets",
+        "snippbot_nb.magics",
+    ),
     "snippbot_nb/widgets": (*SHARED, "snippbot_nb.client", "snippbot_nb.widgets"),
 }
 
@@ -33,7 +39,12 @@ def imports_of(file):
 def test_imports_go_one_way(folder):
     files = list((ROOT / folder).rglob("*.py"))
     assert files
-    ours = [(file.name, name) for file in files for name in imports_of(file) if name.startswith(("snippbot_agent.", "snippbot_nb."))]
+    ours = [
+        (file.name, name)
+        for file in files
+        for name in imports_of(file)
+        if name.startswith(("snippbot_agent.", "snippbot_nb."))
+    ]
     assert [(file, name) for file, name in ours if not name.startswith(MAY_IMPORT[folder])] == []
 
 

@@ -16,7 +16,6 @@ from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.protocol.log import Attachment, Channel
 from snippbot_agent.support.files import private_opener
 from snippbot_agent.support.pipe import Pipe
-from snippbot_agent.support.system import system
 
 
 @dataclass
@@ -85,7 +84,6 @@ class JobContext:
 
     def note_process(self, pid: int) -> None:
         """Record the job's process, so that the agent's next run can end it if this one is killed."""
-        system.start_session(pid)
         self.device.spool.note_process(self.id, pid, time.time())
 
     @property

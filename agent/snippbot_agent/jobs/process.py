@@ -79,7 +79,6 @@ async def run_process(
             stderr=stderr,
             cwd=cwd,
             env=env,
-            **system.OWN_GROUP,
         )
     except CommandError:
         os.close(stdout_read)
@@ -98,7 +97,7 @@ async def run_process(
 
 def start_process(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     try:
-        return subprocess.Popen(argv, **options)
+        return system.start_leader(argv, **options)
     except (OSError, ValueError) as error:
         raise CommandError(f"Cannot start {argv[0]}: {error}") from None
 

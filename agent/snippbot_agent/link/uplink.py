@@ -52,7 +52,7 @@ class Uplink:
             except (LinkClosed, ProtocolError, TimeoutError) as error:
                 said = str(error) or "The hub did not answer in time."
                 revoked = isinstance(error, Refused) and error.revoked
-                if said != problem or not self._failures:
+                if self._runner.accepting and (said != problem or not self._failures):
                     log.warning("%s", said)
                     LinkStatus(problem=said, revoked=revoked).save(self._device.paths)
                 problem = said

@@ -47,7 +47,6 @@ class Interpreter(ABC):
                 stderr=stderr,
                 cwd=cwd,
                 env={**env, JOB_VARIABLE: id, SESSION_VARIABLE: id},
-                **system.OWN_GROUP,
             )
         except BaseException:
             os.close(self._requests)
@@ -55,7 +54,6 @@ class Interpreter(ABC):
         finally:
             os.close(read_end)
             os.close(write_end)
-        system.start_session(self.process.pid)
         self._born = time.monotonic()
         self.exited = spawn(self._watch())
 
