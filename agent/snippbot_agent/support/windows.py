@@ -173,11 +173,11 @@ def on_stop_request(stop: Callable[[], object], lock_file: Path) -> None:
     request.unlink(missing_ok=True)
 
     async def watch() -> None:
-        while not request.exists():
+        while True:
             await asyncio.sleep(_STOP_CHECK_S)
-        stop()
-        with contextlib.suppress(OSError):
-            request.unlink()
+            with contextlib.suppress(OSError):  # there is none, or it is still being written
+                request.unlink()
+                stop()
 
     spawn(watch())
 
