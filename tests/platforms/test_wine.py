@@ -212,3 +212,8 @@ def test_it_stops_when_asked_and_starts_again(agent, pc):
     assert agent.cli("status")[0] == 3
     agent.start()
     assert pc.shell("#!cmd\necho back").stdout == "back\r\n"
+
+
+def test_many_short_jobs_all_end_with_their_output(pc):
+    jobs = [pc.start("shell", script=f"#!cmd\necho {number}\ncmd /c exit 0", timeout=30) for number in range(200)]
+    assert [job.wait().stdout for job in jobs] == [f"{number}\r\n" for number in range(200)]
