@@ -81,16 +81,14 @@ async def run_script(device: DeviceContext, name: str, script: str) -> Figures:
     env = {**inherited_environment(*device.config.blocked_env_vars), JOB_VARIABLE: mark}
     stdout, stderr = _Capture(), _Capture()
     try:
-        process = subprocess.Popen(
+        process = system.start_leader(
             argv,
             stdin=subprocess.DEVNULL,
             stdout=stdout.fd,
             stderr=stderr.fd,
             cwd=os.path.expanduser("~"),
             env=env,
-            **system.OWN_GROUP,
         )
-        system.start_session(process.pid)
         code = await _exit_code(process, mark)
     finally:
         await stdout.finish()

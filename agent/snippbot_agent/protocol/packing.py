@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_SCALES = {np.dtype(np.int16): 10, np.dtype(np.int32): 1}
+_SCALES: dict[np.dtype[Any], int] = {np.dtype(np.int16): 10, np.dtype(np.int32): 1}
 
 
 def no_value(kind: np.dtype[Any]) -> float:

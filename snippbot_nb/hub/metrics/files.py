@@ -93,13 +93,14 @@ def _write(path: Path, rows: Rows, level: int) -> File | None:
     arrays = {"device": as_arrow(rows.devices), "time": as_arrow(rows.times_ms, TIME)}
     arrays |= {name: as_arrow(pack(unpack(column))) for name, column in rows.figures.items()}
     schema = pa.schema([pa.field(name, array.type, nullable=False) for name, array in arrays.items()])
+    wide = [name for name in rows.figures if arrays[name].type != pa.int16()]  # too varied for a dictionary
     pq.write_table(
         pa.Table.from_arrays(list(arrays.values()), schema=schema),
         path,
         row_group_size=_ROW_GROUP,
-        compression="zstd",
-        use_dictionary=["device", *rows.figures],
-        column_encoding={"time": "DELTA_BINARY_PACKED"},
+        compression="lz4",
+        use_dictionary=["device", *(name for name in rows.figures if name not in wide)],
+        column_encoding={"time": "DELTA_BINARY_PACKED", **dict.fromkeys(wide, "BYTE_STREAM_SPLIT")},
         write_statistics=["device", "time"],
         write_page_checksum=True,
     )
