@@ -19,7 +19,7 @@ from snippbot_nb.client.invitation import Invitation
 from snippbot_nb.client.job import FleetJobs, Job
 from snippbot_nb.client.selection import Selection, selector
 from snippbot_nb.client.shown import Shown
-from snippbot_nb.client.times import Duration, Moment, moment, seconds
+from snippbot_nb.client.times import Duration, Moment, cutoff, moment, seconds
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,7 +147,7 @@ class Hub(Shown, HubMetrics, HubTokens):
         """The same without pandas."""
         call = calls.History(
             None if target is None else selector(target),
-            None if since is None else moment(since, "since"),
+            None if since is None else moment(since, "since", self.connection.hub_time()),
             label,
         )
         columns: dict[str, list[Any]] = {}
@@ -164,7 +164,7 @@ class Hub(Shown, HubMetrics, HubTokens):
 
     def prune(self, *, before: Moment) -> calls.Pruned:
         """Delete the jobs that finished, and the heartbeats taken, before a time or a duration ago such as "30d"."""
-        return self.connection.call(calls.Prune(moment(before, "before")), calls.Pruned)
+        return self.connection.call(calls.Prune(cutoff(before, "before", self.connection.hub_time())), calls.Pruned)
 
     def status(self) -> calls.HubStatus:
         """The hub's version, listeners, counts and disk use."""

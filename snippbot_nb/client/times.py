@@ -1,7 +1,7 @@
 """Durations and moments, as people write them."""
 
 import math
-import time
+import re
 from datetime import date, datetime, timedelta
 from numbers import Real
 
@@ -9,6 +9,7 @@ from snippbot_agent.protocol.errors import InvalidInput
 
 Duration = float | str | timedelta
 Moment = Duration | datetime | date
+_UNIX_TIMES_FROM = 1e9
 
 
 def seconds(value: Duration, what: str) -> float:
@@ -19,8 +20,8 @@ def seconds(value: Duration, what: str) -> float:
     return parsed
 
 
-def moment(value: Moment, what: str) -> float:
-    """Unix time from a timestamp, or from a duration that means that long ago. No time zone means local time."""
+def moment(value: Moment, what: str, now: float) -> float:
+    """Unix time from a timestamp, or from a duration before `now`. No time zone means local time."""
     if isinstance(value, datetime):
         # pandas takes its own naive timestamps for UTC, where Python takes them for local time.
         return datetime.combine(value.date(), value.timetz()).timestamp()
@@ -35,7 +36,16 @@ def moment(value: Moment, what: str) -> float:
         raise InvalidInput(
             f"{what} must be a duration such as '2h', or a time such as '2026-05-01 14:00', not {value!r}."
         )
-    return ago if ago > 1e9 else time.time() - ago
+    return ago if isinstance(value, Real) and ago > _UNIX_TIMES_FROM else now - ago
+
+
+def cutoff(value: Moment, what: str, now: float) -> float:
+    """A moment before which things are deleted, so 30 is not taken for seconds, nor "6m" for minutes."""
+    if (bare := re.fullmatch(r"\s*(\d+\.?\d*)\s*[mM]?\s*", str(value))) and 0 < float(bare[1]) < _UNIX_TIMES_FROM:
+        raise InvalidInput(
+            f"{what}={value!r} is ambiguous. Write the unit out, as in '30d' or '30min', or give a date."
+        )
+    return moment(value, what, now)
 
 
 def _parse_duration(value: object) -> float | None:

@@ -60,6 +60,8 @@ def test_targets(lab, target, names):
         (lambda hub: hub.fleet("off").any(), snb.NotFound, "online"),
         (lambda hub: hub.job("nope"), snb.NotFound, "history"),
         (lambda hub: hub.history(since="yesterdayish"), snb.InvalidInput, "duration such as"),
+        (lambda hub: hub.prune(before=30), snb.InvalidInput, "ambiguous"),
+        (lambda hub: hub.prune(before="6m"), snb.InvalidInput, "ambiguous"),
         (lambda hub: hub.pair(uses=0), snb.InvalidInput, "uses"),
     ],
 )

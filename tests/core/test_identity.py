@@ -50,7 +50,10 @@ def test_a_device_whose_clock_says_1970_and_then_jumps(own_hub, tmp_path):
     clock = tmp_path / "clock"
     clock.write_text(f"-{int(time.time()) - 86400}")
     faked = {"FAKETIME_TIMESTAMP_FILE": str(clock), "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-    (agent,) = own_hub.add_agents(["pi"], env={"LD_PRELOAD": libraries[0], "FAKETIME_DISABLE_SHM": "1", **faked})
+    (agent,) = own_hub.add_agents(
+        ["pi"],
+        env={"LD_PRELOAD": libraries[0], "FAKETIME_DISABLE_SHM": "1", "FAKETIME_FORCE_MONOTONIC_FIX": "0", **faked},
+    )
     assert agent.paths.log.read_text().startswith("1970")
 
     started = time.time()

@@ -124,6 +124,14 @@ def test_a_cancel_reaches_children_that_left_the_session_or_cleared_their_variab
     assert (job.wait(check=False).status, job.wait(check=False).exit_code) == ("cancelled", None)
 
 
+def test_a_cancelled_script_never_reaches_its_next_line(pi, tmp_path):
+    for _ in range(20):
+        job = pi.start("shell", script="(bash -c 'echo ready; exec sleep 60'; : > inner); : > outer", cwd=tmp_path)
+        next(job.stream())
+        job.cancel()
+    assert not list(tmp_path.iterdir())
+
+
 def test_term_comes_first_and_its_handler_may_still_print(pi):
     job = pi.start("shell", script="trap 'echo cleaned up; exit' TERM; echo ready; while :; do sleep 0.02; done")
     next(job.stream())

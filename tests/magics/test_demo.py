@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -30,6 +31,11 @@ def test_it_says_what_to_install(tmp_path, monkeypatch):
     assert not (tmp_path / "demo").exists()
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
 def test_it_opens_the_tour_with_this_environments_kernel(tmp_path):
     stranger = tmp_path / "data/kernels/python3/kernel.json"
     stranger.parent.mkdir(parents=True)
@@ -45,6 +51,7 @@ def test_it_opens_the_tour_with_this_environments_kernel(tmp_path):
                 request = Request(server["url"] + path, headers={"Authorization": f"token {server['token']}"})
                 return build_opener(ProxyHandler({})).open(request)
 
+            wait_until(lambda: is_listening(server["port"]))  # it writes those files first
             assert "/lab/tree/tour.ipynb" in fetch("").url
             assert json.load(fetch("api/kernelspecs/python3"))["spec"]["argv"][0] == sys.executable
             assert server["root_dir"] == str(tmp_path / "snippbot-nb-demo")

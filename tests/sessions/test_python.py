@@ -45,16 +45,16 @@ def test_an_exception_shows_the_cells_lines_and_none_of_ours(py):
 @pytest.mark.parametrize(
     "work",
     [
-        "time.sleep(60)",
-        "while True: pass",
-        "os.system('sleep 60')",
-        "await asyncio.sleep(60)",
-        "with multiprocessing.get_context('fork').Pool(1) as pool: pool.apply(time.sleep, [60])",
+        "print('early'); time.sleep(60)",
+        "print('early')\n    while True: pass",
+        "os.system('echo early; sleep 60')",
+        "print('early'); await asyncio.sleep(60)",
+        "with multiprocessing.get_context('fork').Pool(1) as pool: print('early'); pool.apply(time.sleep, [60])",
     ],
 )
 def test_a_cancel_raises_keyboard_interrupt_and_keeps_the_session(pi, py, session, work):
     py("import asyncio, multiprocessing, os, time")
-    code = f"try:\n    print('early')\n    {work}\n    print('no')\nfinally:\n    cleaned = True"
+    code = f"try:\n    {work}\n    print('no')\nfinally:\n    cleaned = True"
     job = pi.start("python", code=code, session=session)
     next(job.stream())
     job.cancel()

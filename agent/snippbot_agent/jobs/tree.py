@@ -87,7 +87,7 @@ def _variable(process: psutil.Process, name: str) -> str:
 
 
 def _end(belongs: Belongs, first: Callable[[], object] = lambda: None) -> list[int]:
-    members = _find(belongs, set())
+    members = _find(belongs, [])
     first()
     for process in members:
         with contextlib.suppress(psutil.Error):
@@ -104,21 +104,33 @@ def _end(belongs: Belongs, first: Callable[[], object] = lambda: None) -> list[i
     return sorted(process.pid for process in members if _alive(process))
 
 
-def _find(belongs: Belongs, known: set[psutil.Process]) -> set[psutil.Process]:
-    """The processes that belong, those known, and all their descendants."""
+def _find(belongs: Belongs, known: list[psutil.Process]) -> list[psutil.Process]:
+    """The processes that belong, those known, and all their descendants.
+
+    Parents come first. Signalled after its child, a script would take the child's death as the cue for its next line.
+    """
+    parents: dict[int, int] = {}
     children: dict[int, list[psutil.Process]] = {}
     pending = [process for process in known if _alive(process)]
     for pid in set(psutil.pids()) - {os.getpid()}:
         with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            children.setdefault(system.parent_of(process), []).append(process)
+            parents[pid] = system.parent_of(process)
+            children.setdefault(parents[pid], []).append(process)
             if belongs(process):
                 pending.append(process)
     found = set()
     while pending:
         found.add(process := pending.pop())
         pending += children.pop(process.pid, [])
-    return set(filter(_alive, found))
+    return sorted(filter(_alive, found), key=lambda process: _depth(process.pid, parents))
+
+
+def _depth(pid: int, parents: Mapping[int, int]) -> int:
+    ancestors = {pid}
+    while (pid := parents.get(pid, pid)) not in ancestors:
+        ancestors.add(pid)
+    return len(ancestors)
 
 
 def _wait(members: Collection[psutil.Process], seconds: float) -> None:

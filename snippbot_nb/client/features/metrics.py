@@ -114,8 +114,8 @@ def _fetch(
 ) -> "pd.DataFrame":
     call = QueryMetrics(
         target,
-        None if since is None else moment(since, "since"),
-        None if until is None else moment(until, "until"),
+        None if since is None else moment(since, "since", connection.hub_time()),
+        None if until is None else moment(until, "until", connection.hub_time()),
         None if every is None else seconds(every, "every"),
         None if columns is None else figure_names(columns),
         spans,
