@@ -73,6 +73,9 @@ class WindowsAgent:
 def agent():
     with snb.testing.local_fleet(0) as hub:
         agent, invitation = WindowsAgent(hub), hub.pair()
+        # psutil takes the lowest pid to have no parent. Windows keeps that pid for itself; Wine would give it to a job.
+        lowest = subprocess.Popen(["wine", "cmd"], env=agent.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        lowest.stdout.read(1)
         port = invitation.addresses[0].rpartition(":")[2]
         code, said = agent.cli("pair", "--host", "127.0.0.1", "--port", port, "--code", invitation.code, "--name", "pc")
         assert code == 0, said
@@ -80,6 +83,7 @@ def agent():
         agent.start()
         yield agent
         print((agent.folder / "agent.log").read_text())
+    lowest.communicate()
 
 
 @pytest.fixture

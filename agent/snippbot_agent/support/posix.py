@@ -63,10 +63,6 @@ def start_leader(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes
     return subprocess.Popen(argv, **(OWN_GROUP | options))
 
 
-def start_session(leader: int) -> None:
-    """Call it straight after starting a process with OWN_GROUP, which here has done it already."""
-
-
 def parent_of(process: psutil.Process) -> int:
     return process.ppid()
 

@@ -28,7 +28,6 @@ HAS_UNIX_SOCKETS = False
 OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 """Popen keywords for a job: a hidden console of its own, out of reach of a Ctrl-C in ours."""
 JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
-start_session = windows_jobs.start_session
 session_of = windows_jobs.session_of
 
 _CREATE_SUSPENDED = 0x4
@@ -47,7 +46,7 @@ def exit_code_of(returncode: int) -> int:
 def start_leader(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     # Suspended, or it could start a child before it is in its job object.
     process = subprocess.Popen(argv, **(options | {"creationflags": OWN_GROUP["creationflags"] | _CREATE_SUSPENDED}))
-    start_session(process.pid)
+    windows_jobs.start_session(process.pid)
     with contextlib.suppress(psutil.NoSuchProcess):
         psutil.Process(process.pid).resume()
     return process

@@ -45,8 +45,6 @@ _by_leader: dict[int, _Handle] = {}
 
 
 def start_session(leader: int) -> None:
-    if session_of(leader) == leader:
-        return
     for pid in [pid for pid in _by_leader if not psutil.pid_exists(pid)]:
         del _by_leader[pid]
     job = _by_leader[leader] = _Handle(kernel32.CreateJobObjectW(None, None))
