@@ -14,7 +14,7 @@ from snippbot_agent.support.threads import spawn
 from snippbot_agent.support.wire import Outbox
 
 # A job that ends within this time costs one message, and a chatty one is sent in fewer, larger frames.
-_GATHER_S = 0.01
+_GATHER_S = 0.05
 # Nothing overtakes a frame once it has begun, so on a slow link frames must be small.
 _FRAME_S = 0.05
 _SMALLEST_FRAME_BYTES = 32 * KIB
