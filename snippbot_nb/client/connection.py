@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -14,7 +15,7 @@ import msgspec
 
 from snippbot_agent import __version__
 from snippbot_agent.protocol import frames, limits
-from snippbot_agent.protocol.calls import Failure, Follow, JobUpdate, Unfollow, Welcome
+from snippbot_agent.protocol.calls import Failure, Follow, JobUpdate, SendInput, Unfollow, Welcome
 from snippbot_agent.protocol.errors import (
     InvalidInput,
     LimitExceeded,
@@ -43,6 +44,7 @@ class _Call:
     frame: bytes
     reply: Future[bytes]
     patience_s: float  # how long it waits for a hub that is away
+    repeatable: bool
     made_at: float = field(default_factory=system.clock)
     parts: list[memoryview] = field(default_factory=list)
 
@@ -53,6 +55,7 @@ class Connection:
         self.loop = loop.background_loop()
         self.outbox: Outbox | None = None  # None while the hub is away
         self.closed = False
+        self._pid = os.getpid()
         self._numbers = itertools.count()
         self._calls: dict[str, _Call] = {}
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
@@ -83,6 +86,8 @@ class Connection:
         """Send from any thread. News of `feeds` is taken from then on. A cancelled call is not sent again."""
         if self.closed:
             raise HubUnavailable("This connection is closed. Call snb.connect() for a new one.")
+        if os.getpid() != self._pid:
+            raise HubUnavailable("A connection does not survive a fork. Call snb.connect() in this process.")
         call_id = str(next(self._numbers))
         try:
             frame = frames.encode(message, call_id)
@@ -90,7 +95,7 @@ class Connection:
             raise InvalidInput(f"An argument cannot be sent: {error}.") from None
         if len(frame) > limits.REQUEST_FRAME_BYTES:
             raise LimitExceeded(limits.REQUEST_TOO_LARGE)
-        call = _Call(frame, Future(), patience_s)
+        call = _Call(frame, Future(), patience_s, repeatable=not isinstance(message, SendInput))
         self.loop.call_soon_threadsafe(self._send, call_id, call, feeds)
         return call.reply
 
@@ -119,7 +124,8 @@ class Connection:
 
     def close(self) -> None:
         self.closed = True
-        self.loop.call_soon_threadsafe(self._task.cancel)
+        if os.getpid() == self._pid:
+            self.loop.call_soon_threadsafe(self._task.cancel)
 
     async def _open(self) -> None:
         self._retry_now = asyncio.Event()
@@ -161,7 +167,6 @@ class Connection:
                 "`snippbot-nb hub stop`, `snippbot-nb hub start`. Running jobs go on."
             )
             raise VersionMismatch(f"The hub is version {welcome.version} and this client {__version__}. {remedy}")
-        self.hub_version, self.user = welcome.version, welcome.user
         self._clock_offset = 0.0 if isinstance(self.endpoint, OwnHub) else welcome.time - time.time()
 
     async def _stay_connected(self, outbox: Outbox) -> None:
@@ -190,6 +195,10 @@ class Connection:
             watchdog.cancel()
             outbox.close()
             self._away_since, self.outbox = system.clock(), None
+            for call_id in [call_id for call_id, call in self._calls.items() if not call.repeatable]:
+                self._answer(
+                    call_id, HubUnavailable("The connection dropped, so the input may or may not have arrived.")
+                )
             for feed in list(self._feeds.values()):
                 if feed.pipe:
                     feed.pipe.break_off("The connection to the hub dropped.")

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, Self
 
 from snippbot_agent.protocol.calls import DeviceRecord, EditDevice, RevokeDevice
+from snippbot_agent.protocol.errors import some_of
 from snippbot_nb.client.features.capture import DeviceCapture, FleetCapture
 from snippbot_nb.client.features.files import DeviceFiles, FleetFiles
 from snippbot_nb.client.features.metrics import DeviceMetrics, FleetMetrics
@@ -69,8 +70,7 @@ class Fleet(FleetFiles, FleetSerial, FleetCapture, FleetSessions, FleetMetrics):
     """The devices that matched when `hub.fleet(target)` was called."""
 
     def __repr__(self) -> str:
-        more = f" and {len(self) - 10} more" if len(self) > 10 else ""
-        return f"<Fleet of {len(self)}: {', '.join(self.names[:10])}{more}>"
+        return f"<Fleet of {len(self)}: {some_of(self.names, 10)}>"
 
 
 def split_tags(*given: str | list[str]) -> list[str]:

@@ -12,6 +12,7 @@ from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.support.pipe import Pipe
 
 _MEMORY_BYTES = 48 * MIB
+_BLOCK_COST_BYTES = 400
 Block = memoryview | tuple[int, int]  # the bytes, or their position and size in the file
 
 
@@ -24,7 +25,7 @@ class OutputStore:
         self._lock = threading.Lock()
 
     def keep(self, data: memoryview) -> Block:
-        self._memory_left -= len(data)
+        self._memory_left -= len(data) + _BLOCK_COST_BYTES
         if self._memory_left >= 0:
             return data
         with self._lock:
@@ -93,9 +94,14 @@ class Feed:
         # After a reconnection the hub may repeat bytes that we have.
         if offset <= self.size < offset + len(data) and not self.failure:
             try:
-                self._blocks.append(self._store.keep(data[self.size - offset :]))
+                block = self._store.keep(data[self.size - offset :])
             except OSError as error:
                 self.failure = error
                 return
-            self._starts.append(self.size)
+            last = self._blocks[-1] if self._blocks else None
+            if isinstance(last, tuple) and isinstance(block, tuple) and sum(last) == block[0] and last[1] < MIB:
+                self._blocks[-1] = last[0], last[1] + block[1]  # or a day of short lines would fill the memory
+            else:
+                self._blocks.append(block)
+                self._starts.append(self.size)
             self.size = offset + len(data)

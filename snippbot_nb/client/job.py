@@ -10,6 +10,7 @@ import msgspec
 
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.calls import Cancel, SendInput
+from snippbot_agent.protocol.errors import some_of
 from snippbot_agent.protocol.lifecycle import JobRecord, State
 from snippbot_agent.protocol.log import Channel, LogParser, Piece
 from snippbot_agent.support.pipe import Pipe
@@ -231,8 +232,9 @@ def cancel_all(jobs: Sequence[Job]) -> None:
     with contextlib.suppress(WaitTimedOut):
         waiting.wait_until(reached, _has_ended, lambda _: None, _CANCEL_PATIENCE_S)
     if away := sorted(unreached | {job.device for job in reached if job.state != "completed"}):
-        names = ", ".join(away[:5]) + (f" and {len(away) - 5} more" if len(away) > 5 else "")
-        raise DeviceOffline(f"The cancel has not reached {names} yet. The hub will deliver it on reconnection.", whole)
+        raise DeviceOffline(
+            f"The cancel has not reached {some_of(away, 5)} yet. The hub will deliver it on reconnection.", whole
+        )
 
 
 def _has_ended(feed: Feed) -> bool:

@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
 from snippbot_agent.protocol import limits
+from snippbot_agent.protocol.errors import some_of
 from snippbot_nb.client.errors import HubUnavailable, WaitTimedOut
 from snippbot_nb.client.feed import Feed
 
@@ -44,8 +45,7 @@ class WaitNotice:
         self._ticks = Counter({reason: self._ticks[reason] + 1 for reason in held_up})
         for why, names in held_up.items():
             if self._ticks[why] == round(_NOTICE_AFTER_S / TICK_S):
-                who = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-                print(f"{who}: {WAITING_FOR[why]}", file=sys.stderr, flush=True)
+                print(f"{some_of(names, 3)}: {WAITING_FOR[why]}", file=sys.stderr, flush=True)
 
 
 def changes(
@@ -73,7 +73,8 @@ def changes(
         while unsettled:
             yield
             with contextlib.suppress(Empty):
-                if settled(feed := events.get(timeout=max(0, next_tick - time.monotonic()))):
+                first = events.get(timeout=max(0, next_tick - time.monotonic()))
+                for feed in filter(settled, [first, *(events.get() for _ in range(events.qsize()))]):
                     unsettled.pop(feed, None)
             if unsettled and time.monotonic() >= next_tick:
                 if time.monotonic() >= deadline:

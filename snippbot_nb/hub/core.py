@@ -63,6 +63,6 @@ class Core:
         self.devices.save_presence()
         for outbox in [each.link.outbox for each in self.online if each.link] + [c.outbox for c in self.clients]:
             outbox.close()
-        await self.jobs.close()
+        await self.jobs.settled()
         await self.metrics.close()
         await self.db.close()

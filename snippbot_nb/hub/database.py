@@ -7,7 +7,6 @@ One thread writes, in order, grouping what has gathered into one transaction. A 
 import asyncio
 import contextlib
 import logging
-import os
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
@@ -16,7 +15,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import msgspec
+
 from snippbot_agent.protocol.errors import LimitExceeded, SnippbotError, VersionMismatch
+from snippbot_agent.support.system import system
+
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""A condition on a list, passed through `as_json`, which may be longer than SQLite's limit on parameters."""
 
 T = TypeVar("T")
 _Statement = tuple[str, Sequence[Any]]
@@ -119,9 +124,13 @@ class Database:
         db.close()
 
 
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
 def sync_file(path: Path) -> None:
     with open(path, "r+b", buffering=0) as file:
-        os.fsync(file.fileno())
+        system.sync(file.fileno())
 
 
 def _transaction(db: sqlite3.Connection, statements: list[_Statement], work: _Work | None) -> Any:
@@ -154,7 +163,7 @@ def _open(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
             raise VersionMismatch(f"{path} was written by a newer snippbot-nb. Install that version again.")
         db.executescript(
             "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;"
+            "PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432;"
         )
         for number, script in enumerate(migrations[version:], version + 1):
             db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")

@@ -18,15 +18,19 @@ from snippbot_agent.protocol.errors import InvalidInput, NotFound, suggest
 from snippbot_agent.protocol.names import checked_name, name_from, new_id
 from snippbot_nb.hub.access import hash_of
 from snippbot_nb.hub.catalog import Catalog, catalog_of
-from snippbot_nb.hub.database import Database
+from snippbot_nb.hub.database import AMONG, Database, as_json
+from snippbot_nb.hub.pace import Pace
 
 if TYPE_CHECKING:
+    from aiohttp.web import RequestHandler
+
     from snippbot_nb.hub.agents.link import DeviceLink
     from snippbot_nb.hub.jobs.live import LiveJob
 
 
 class Details(msgspec.Struct, omit_defaults=True):
     paired_at: float
+    invited_by: str = ""  # the invitation's id
     tags: list[str] = []
     blocked: bool = False
     stock: bool = False  # paired as a stock Snippbot agent
@@ -50,6 +54,8 @@ class Device:
         self.last_seen: float | None = None
         self.expected_until = 0.0  # a job waits until then for it to come back
         self.conflict_seen_at = 0.0
+        self.pace = Pace()
+        self.connections: list[RequestHandler] = []  # those that have shown its token
         self.figures: dict[str, float | None] = {}
         self.jobs: dict[str, LiveJob] = {}  # unfinished, oldest first
         self.has_backlog = False  # some of those are held back, and newer ones must not overtake them
@@ -85,13 +91,10 @@ class Devices:
         self._by_name: dict[str, Device] = {}
         self._sorted: list[Device] | None = None
         self._by_token: dict[str, Device] = {}
-        self._stored_catalogs: set[str] = set()
 
     async def load(self) -> None:
-        self._db.write("DELETE FROM catalogs WHERE hash NOT IN (SELECT catalog FROM devices WHERE catalog NOTNULL)")
         sources, rows = await self._db.read(_read_all)
         catalogs = {digest: catalog_of(source) for digest, source in sources}
-        self._stored_catalogs = set(catalogs)
         for device_id, token_hash, revoked, connected, last_seen, name, catalog, details in rows:
             device = Device(device_id, name, token_hash, msgspec.json.decode(details, type=Details))
             device.revoked, device.last_seen, device.catalog = bool(revoked), last_seen, catalogs.get(catalog)
@@ -122,7 +125,7 @@ class Devices:
 
     def add(self, wanted_name: str, tags: list[str], *, stock: bool = False) -> tuple[Device, str]:
         """A new device, and its token."""
-        device = Device(new_id(), self.free_name(wanted_name), "", Details(time.time(), list(tags), stock=stock))
+        device = Device(new_id(), self.free_name(wanted_name), "", Details(time.time(), tags=list(tags), stock=stock))
         return device, self.issue_token(device)
 
     def issue_token(self, device: Device) -> str:
@@ -159,22 +162,26 @@ class Devices:
         device.revoked, device.name = True, f"{device.name}.revoked-{device.id[-4:]}"
         self.save(device)
 
-    def save(self, device: Device) -> None:
-        if (catalog := device.catalog) and catalog.hash not in self._stored_catalogs:
-            self._stored_catalogs.add(catalog.hash)
+    def set_catalog(self, device: Device, catalog: Catalog) -> None:
+        if (old := device.catalog) is not catalog:
+            device.catalog = catalog
             self._db.write("INSERT OR IGNORE INTO catalogs VALUES (?, ?)", catalog.hash, catalog.source)
+            self.save(device)
+            unused = "NOT EXISTS (SELECT 1 FROM devices WHERE catalog = hash)"
+            self._db.write(f"DELETE FROM catalogs WHERE hash = ? AND {unused}", old and old.hash)
+
+    def save(self, device: Device) -> None:
         self._db.write(
             "INSERT OR REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             *(device.id, device.token_hash, device.revoked, device.link is not None, device.last_seen),
-            *(device.name, catalog and catalog.hash, msgspec.json.encode(device.details)),
+            *(device.name, device.catalog and device.catalog.hash, msgspec.json.encode(device.details)),
         )
 
     def save_presence(self) -> None:
         """So that `last_seen`, and who is expected back, are roughly right after the hub is killed."""
-        online = msgspec.json.encode([device.id for device in self._by_name.values() if device.link]).decode()
-        among = "id IN (SELECT value FROM json_each(?))"
-        self._db.write(f"UPDATE devices SET last_seen = ? WHERE {among}", time.time(), online)
-        self._db.write(f"UPDATE devices SET connected = 0 WHERE connected AND NOT {among}", online)
+        online = as_json([device.id for device in self._by_name.values() if device.link])
+        self._db.write(f"UPDATE devices SET last_seen = ? WHERE id {AMONG}", time.time(), online)
+        self._db.write(f"UPDATE devices SET connected = 0 WHERE connected AND NOT id {AMONG}", online)
 
     def _index(self, device: Device) -> None:
         self._sorted = None
@@ -215,4 +222,4 @@ def _sort_key(name: str) -> str:
 
 
 def _read_all(db: sqlite3.Connection) -> tuple[list[Any], list[Any]]:
-    return db.execute("SELECT * FROM catalogs").fetchall(), db.execute("SELECT * FROM devices").fetchall()
+    return db.execute("SELECT * FROM catalogs").fetchall(), db.execute("SELECT * FROM devices ORDER BY id").fetchall()

@@ -27,7 +27,8 @@ class Invitation(msgspec.Struct):
     tags: list[str]
     replaces: str | None
     stock: bool
-    paired: list[str] = []  # device ids
+    user: str
+    paired: list[str] = []  # device ids; stored with the devices
     closed_because: str = ""
 
     @property
@@ -53,10 +54,13 @@ class Invites:
         """Six-digit codes do not outlive the hub, so a restart gives a guesser no fresh budget."""
         for (stored,) in await self._db.read(lambda db: db.execute("SELECT invite FROM invites").fetchall()):
             invitation = msgspec.json.decode(stored, type=Invitation)
+            invitation.paired = [
+                each.id for each in self._devices.by_id.values() if each.details.invited_by == invitation.id
+            ]
             self._invitations[invitation.id] = invitation
             self._save(invitation)
 
-    def create(self, call: Invite) -> Invitation:
+    def create(self, call: Invite, user: str) -> Invitation:
         long = call.uses > 1 or call.ttl > _SHORT_CODE_TTL_S
         if long and call.stock:
             raise InvalidInput("A stock agent's code is for one use, within five minutes. Leave out uses and ttl.")
@@ -84,6 +88,7 @@ class Invites:
             clean_tags(call.tags),
             replaced[0].id if replaced else None,
             call.stock,
+            user,
         )
         kept = (old for old in self._invitations.values() if old.expires_at > now - _REMEMBER_CLOSED_S)
         self._invitations = {each.id: each for each in [*kept, invitation]}
@@ -94,6 +99,11 @@ class Invites:
         if invitation := self._invitations.get(invite_id):
             invitation.closed_because = because
             self._save(invitation)
+
+    def close_all_of(self, user: str) -> None:
+        for invitation in self._open():
+            if invitation.user == user:
+                self.close(invitation.id)
 
     @contextmanager
     def attempt(self, selector: str = "", *, stock: bool = False) -> Iterator[list[Invitation]]:
@@ -129,6 +139,8 @@ class Invites:
             device, token = replaced, self._devices.issue_token(replaced)
         else:
             device, token = self._devices.add(wanted_name, invitation.tags, stock=invitation.stock)
+        device.details.invited_by = invitation.id
+        self._devices.save(device)
         invitation.paired.append(device.id)
         self._save(invitation)
         return device, token
@@ -165,6 +177,7 @@ class Invites:
         if invitation.long and invitation.why_closed():
             self._db.write("DELETE FROM invites WHERE id = ?", invitation.id)
         elif invitation.long:
-            self._db.write("REPLACE INTO invites VALUES (?, ?)", invitation.id, msgspec.json.encode(invitation))
+            stored = msgspec.json.encode(msgspec.structs.replace(invitation, paired=[]))
+            self._db.write("REPLACE INTO invites VALUES (?, ?)", invitation.id, stored)
         self._changed.set()
         self._changed = asyncio.Event()

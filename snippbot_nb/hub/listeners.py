@@ -29,6 +29,7 @@ class Strangers:
 
     def __init__(self) -> None:
         self._since: dict[web.RequestHandler, float] = {}
+        self._in_handshake: dict[web.RequestHandler, asyncio.TimerHandle] = {}
 
     def arrived(self, connection: web.RequestHandler) -> web.RequestHandler:
         self._since[connection] = time.monotonic()
@@ -38,6 +39,8 @@ class Strangers:
 
     def admit(self, request: web.BaseRequest) -> None:
         self._since.pop(request.protocol, None)
+        if reprieve := self._in_handshake.pop(request.protocol, None):
+            reprieve.cancel()
 
     def drop_overdue(self) -> None:
         due = time.monotonic() - limits.LOGIN_S - 1
@@ -48,8 +51,14 @@ class Strangers:
         del self._since[connection]
         if connection.transport:
             connection.transport.abort()
-        else:  # still in its TLS handshake, which has its own time limit; it must not get in afterwards
-            asyncio.get_running_loop().call_later(limits.LOGIN_S, connection.force_close)
+        else:  # still in its TLS handshake, which has its own time limit; it must not linger afterwards
+            self._in_handshake[connection] = asyncio.get_running_loop().call_later(
+                limits.LOGIN_S, self._end, connection
+            )
+
+    def _end(self, connection: web.RequestHandler) -> None:
+        del self._in_handshake[connection]
+        connection.force_close()
 
 
 class Listeners:

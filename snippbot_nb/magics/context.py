@@ -8,11 +8,10 @@ import msgspec
 from IPython.core.interactiveshell import InteractiveShell
 
 from snippbot_agent.protocol.calls import DeviceRecord, ListCommands, ListDevices
-from snippbot_agent.protocol.errors import InvalidInput, NotFound
+from snippbot_agent.protocol.errors import InvalidInput, NotFound, some_of
 from snippbot_agent.protocol.schema import CommandSpec
 from snippbot_nb.client import Device, Fleet, Hub, connect
 from snippbot_nb.client.hub import newest_hub
-from snippbot_nb.client.reprs.board import name_some
 from snippbot_nb.client.selection import Selection, selector
 from snippbot_nb.client.targets import Target
 
@@ -91,5 +90,5 @@ def _names_one(on: object) -> bool:
 def _no_default(records: Sequence[DeviceRecord]) -> Exception:
     if not records:
         return NotFound("No device is paired yet. `%remote pair` gives a code for one.")
-    names = name_some([record.name for record in records], 20)
+    names = some_of([record.name for record in records], 20)
     return InvalidInput(f"Say which device, with --on or `%remote use`. There are {len(records)}: {names}.")

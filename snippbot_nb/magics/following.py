@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
+from snippbot_agent.protocol.errors import some_of
 from snippbot_nb.client import CommandFailed, DeviceOffline, FleetResults, HubUnavailable, Job, Result
 from snippbot_nb.client.reprs import jobs_in, started_message
-from snippbot_nb.client.reprs.board import name_some
 from snippbot_nb.client.waiting import Progress, WaitNotice
 from snippbot_nb.magics.context import Context
 from snippbot_nb.magics.notebook import NotebookView
@@ -71,6 +71,6 @@ def briefly(interrupt: KeyboardInterrupt, words: str) -> KeyboardInterrupt:
 def _fate(jobs: Sequence[Job]) -> str:
     if going := [job for job in jobs if job.feed.record and job.state != "completed"]:
         if all(job.record.cancel_requested for job in going):
-            return f"The job is being cancelled on {name_some([job.device for job in going])}."
+            return f"The job is being cancelled on {some_of([job.device for job in going])}."
         return f"The job goes on. To stop it: %remote cancel {going[0].label or going[0].id!r}"
     return "The job was cancelled." if jobs else "Stopped."

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from snippbot_agent.protocol.errors import InvalidInput
+from snippbot_agent.protocol.errors import InvalidInput, some_of
 from snippbot_agent.protocol.schema import Schema
 from snippbot_nb.client import Device, FleetJobs, Job, Result
 from snippbot_nb.client.reprs import jobs_in, markup, mime_bundle
-from snippbot_nb.client.reprs.board import name_some
 from snippbot_nb.client.reprs.values import Table
 from snippbot_nb.magics import flags, options
 from snippbot_nb.magics.context import Context
@@ -116,7 +115,7 @@ def use(context: Context, given: Given) -> object:
         return None
     target, _ = context.find(given.get("on"))
     context.default = given.get("on", context.default)
-    print(f"Cells run on {target.name if isinstance(target, Device) else name_some(target.names, 20)}.")
+    print(f"Cells run on {target.name if isinstance(target, Device) else some_of(target.names, 20)}.")
     return None
 
 
@@ -167,7 +166,7 @@ def cancel(context: Context, given: Given) -> object:
     job = _job(context, given)
     going = [each.device for each in jobs_in(job) if each.state != "completed"]
     job.cancel()
-    print(f"Cancelled on {name_some(going)}." if going else "It had already ended.")
+    print(f"Cancelled on {some_of(going)}." if going else "It had already ended.")
     return None
 
 

@@ -137,6 +137,24 @@ def test_a_long_code_outlives_the_hub_and_a_short_one_says_that_it_did_not(own_h
     assert list(own_hub.devices().name) == ["pi"]
 
 
+def test_a_forked_child_is_told_to_connect_anew(hub):
+    code = """
+import os, snippbot_nb as snb
+device = snb.connect().device("bench-0")
+if not os.fork():
+    try:
+        device.shell("true")
+    except snb.HubUnavailable as error:
+        print(error, snb.connect().device("bench-0").shell("echo child").stdout, flush=True)
+    os._exit(0)
+os.wait()
+print(device.shell("echo parent").stdout)
+"""
+    env = {**os.environ, "SNIPPBOT_NB_HOME": str(hub.home.folder)}
+    said = subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], env=env, text=True)
+    assert said.split()[-4:] == ["this", "process.", "child", "parent"]
+
+
 def test_a_local_fleet_goes_away_with_a_killed_owner():
     code = """
 import snippbot_nb as snb

@@ -7,7 +7,7 @@ import socket
 import time
 
 import pytest
-from websockets.exceptions import ConnectionClosed
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 import snippbot_nb as snb
 from harness import wait_until
@@ -113,8 +113,8 @@ def test_contracts_outside_the_subset_are_refused(undisturbed, parameters):
 
 
 def test_a_device_that_floods_is_slowed_and_garbled_output_is_only_data(undisturbed):
-    with logged_in(undisturbed, undisturbed.rogue_token) as raw:
-        job = undisturbed.device("rogue").start("shell", script="true")
+    with logged_in(undisturbed, paired_token(undisturbed, "flooder")) as raw:
+        job = undisturbed.device("flooder").start("shell", script="true")
         raw.expect(messages.ToolRequest)
         raw.socket.send(frames.encode_chunk(Kind.OUTPUT, job.id, 0, b"\x63\0\0\0\x01?\x01\xff\xff\xff\xffcut short"))
         raw.send(messages.ToolResult(job.id, messages.Outcome("success", 0)))
@@ -126,6 +126,23 @@ def test_a_device_that_floods_is_slowed_and_garbled_output_is_only_data(undistur
         raw.send(messages.Ping())
         raw.expect(messages.Pong)
         assert time.monotonic() - started > 0.9  # 2,000 at once, then 50 a second
+
+
+def test_a_device_may_hold_only_so_many_connections(undisturbed):
+    token = paired_token(undisturbed, "greedy")
+    with contextlib.ExitStack() as stack:
+        for _ in range(16):
+            stack.enter_context(RawSocket(undisturbed, token=token))
+        with pytest.raises(InvalidStatus, match="503"):
+            RawSocket(undisturbed, token=token)
+
+
+def test_a_large_request_to_a_fleet_takes_turns_and_keeps_its_place(own_hub):
+    own_hub.add_agents([f"pi-{number}" for number in range(5)], config={"max_concurrent_tasks": 1})
+    fleet = own_hub.fleet("all")
+    large = fleet.start("shell", script="wc -c > size", stdin="x" * 7_000_000)
+    assert {result.stdout for result in fleet.shell("cat size").values()} == {"7000000\n"}
+    assert large.wait().ok
 
 
 def test_a_device_takes_at_most_a_thousand_jobs(shared):

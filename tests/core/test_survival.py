@@ -114,6 +114,31 @@ def test_a_killed_agent_keeps_results_loses_the_unfinished_and_leaves_no_stray(f
     assert (far.home / "other").read_text() == "x\n"
 
 
+def test_output_that_was_never_sent_outlives_the_agent(far):
+    job = far.device.start("shell", script="touch began; until [ -e go ]; do sleep 0.02; done; seq 20; sleep 100")
+    wait_until((far.home / "began").exists)
+    with far.relay.down():
+        (far.home / "go").touch()
+        log = far.agent.paths.spool / "logs" / job.id
+        wait_until(lambda: log.exists() and log.read_bytes().endswith(b"20\n"))
+        far.agent.kill()
+        far.agent.start()
+    assert (job.wait(check=False).status, job.wait(check=False).stdout) == ("lost", ONE_TO_TWENTY)
+
+
+def test_a_device_that_is_sending_its_backlog_is_not_silent(far):
+    job = far.device.start("shell", script="echo a; until [ -e go ]; do sleep 0.02; done; seq 500000; touch ended")
+    next(job.stream())
+    with far.relay.down():
+        wait_until(lambda: job.waiting == "link")
+        far.finish_counting()
+        far.relay.bytes_per_second = 500_000
+    wait_until(lambda: job.feed.size > 100)
+    assert (job.waiting, job.record.silent_since) == (None, None)
+    far.relay.bytes_per_second = None
+    assert job.wait().stdout.endswith("500000\n")
+
+
 def test_a_job_that_kills_its_agent_does_not_loop(far):
     job = far.device.start("shell", script=f"echo x >> runs; kill -9 {far.agent.process.pid}")
     wait_until(lambda: not far.agent.running)

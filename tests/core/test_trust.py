@@ -238,6 +238,25 @@ def test_the_tls_listener_opens_only_for_pairing_and_every_route_needs_a_credent
             raw.receive()
 
 
+def test_secrets_for_a_device_that_has_never_logged_in_stay_out_of_history(own_hub):
+    paired_token(own_hub, "pi")
+    job = own_hub.device("pi").start("shell", script="echo ${#S}", secrets={"S": "hush"}, queue_for=60)
+    found = own_hub.connection.call(calls.FindJobs(job.id), calls.FoundJobs)
+    assert (found.args, found.withheld) == ({"script": "echo ${#S}"}, ["secrets"])
+    own_hub.agents["pi"].start()
+    assert job.wait().stdout == "4\n"
+
+
+def test_revoking_a_token_closes_its_pairing_codes(own_hub):
+    with snb.connect(f"http://{own_hub.status().local}", token=own_hub.create_token("guest")) as guest:
+        theirs, ours = guest.pair(uses=5, ttl="1d"), own_hub.pair()
+    own_hub.revoke_token("guest")
+    agent = own_hub.new_agent("pi")
+    with pytest.raises(snb.PairingFailed):
+        agent.pair(theirs.code, theirs.addresses[0])
+    agent.pair(ours.code, ours.addresses[0])
+
+
 def test_secrets_stay_out_of_files_logs_and_arguments(own_hub):
     (agent,) = own_hub.add_agents(["pi"])
     device, token = own_hub.device("pi"), load_config(agent.paths.config).device_token

@@ -6,7 +6,7 @@ import click
 
 from snippbot_agent.cli import Options
 from snippbot_agent.config import load_config
-from snippbot_agent.optional import own_python
+from snippbot_agent.optional import missing_libraries, own_python
 from snippbot_agent.registry import Registry
 
 
@@ -22,6 +22,8 @@ def capabilities(options: Options) -> None:
         click.echo(f"{verdict}  {capability:<{width}}  {', '.join(spec.name for spec in group)}")
         if unavailable:
             click.echo(f"     {unavailable}")
+    if lacking := missing_libraries(pynvml="nvidia-ml-py"):
+        click.echo(f"\nHeartbeats have no figures from NVIDIA GPUs. {lacking}")
     click.echo()
     for problem in registry.problems:
         click.secho(problem, fg="red")

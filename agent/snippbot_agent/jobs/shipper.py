@@ -40,6 +40,9 @@ class Shipper:
 
     def changed(self, job: Job) -> None:
         if job.sent is None:
+            if job.log.short and not job.outcome:  # nobody is listening, and it must outlive the agent
+                with contextlib.suppress(OSError):
+                    job.log.move_to_file()
             return
         self._due[job.id] = job
         if job.outcome or job.log.size - job.sent >= CHUNK_BYTES:

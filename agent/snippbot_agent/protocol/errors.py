@@ -1,6 +1,6 @@
 """Errors that all three programs share. Each message names the cause and the next step."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class SnippbotError(Exception):
@@ -72,5 +72,8 @@ def suggest(typed: str, known: Iterable[str], most: int = 20) -> str:
         return f"Did you mean {near[0]!r}?"
     if not names:
         return "There are none."
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return f"Choose from: {', '.join(names[:most])}{more}."
+    return f"Choose from: {some_of(names, most)}."
+
+
+def some_of(names: Sequence[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

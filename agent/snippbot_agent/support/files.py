@@ -29,7 +29,7 @@ def write_private(path: Path, content: bytes, *, sync: bool = True) -> None:
             file.write(content)
             if sync:
                 file.flush()
-                os.fsync(fd)
+                system.sync(fd)
         system.replace(temporary, path)
     except BaseException:
         Path(temporary).unlink(missing_ok=True)

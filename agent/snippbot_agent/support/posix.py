@@ -222,6 +222,13 @@ def remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
+def sync(fd: int) -> None:
+    if sys.platform == "darwin":  # where fsync leaves the data in the drive's cache
+        with contextlib.suppress(OSError):  # not every file system has it
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+    os.fsync(fd)
+
+
 def sync_folder(folder: Path) -> None:
     fd = os.open(folder, os.O_RDONLY)
     try:

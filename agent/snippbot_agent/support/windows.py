@@ -219,5 +219,9 @@ def _once_closed(change: Callable[[], None]) -> None:
     return change()
 
 
+def sync(fd: int) -> None:
+    os.fsync(fd)
+
+
 def sync_folder(folder: Path) -> None:
     """A folder cannot be opened to sync it here; NTFS journals its entries."""

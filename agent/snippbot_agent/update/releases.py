@@ -22,6 +22,7 @@ from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import SnippbotError
 from snippbot_agent.protocol.releases import DISTRIBUTION, wheel_name
 from snippbot_agent.support.files import write_private
+from snippbot_agent.support.system import system
 from snippbot_agent.update import trial
 
 _SITE = Path(sysconfig.get_path("purelib"))
@@ -85,7 +86,7 @@ class Release:
             _run("pip", [*pip, "--target", str(built), str(file)], _PIP_PATIENCE_S)
         for each in filter(Path.is_file, built.rglob("*")):  # it must be on the disk before the switch is
             with open(each, "r+b") as opened:
-                os.fsync(opened.fileno())
+                system.sync(opened.fileno())
         return built
 
     def trial_program(self) -> tuple[str, ...]:

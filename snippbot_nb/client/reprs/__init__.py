@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from snippbot_agent.protocol.errors import SnippbotError
+from snippbot_agent.protocol.errors import SnippbotError, some_of
 from snippbot_nb.client.device import Device, Fleet
 from snippbot_nb.client.hub import Hub
 from snippbot_nb.client.invitation import Invitation
 from snippbot_nb.client.job import FleetJobs, Job
 from snippbot_nb.client.reprs import cards, markup
-from snippbot_nb.client.reprs.board import Board, name_some
+from snippbot_nb.client.reprs.board import Board
 from snippbot_nb.client.reprs.drawing import Drawing
 from snippbot_nb.client.result import FleetResults, Result
 
@@ -38,7 +38,7 @@ def attach_hint(jobs: Sequence[Job]) -> str:
 
 
 def started_message(jobs: Sequence[Job]) -> str:
-    who = name_some([job.device for job in jobs])
+    who = some_of([job.device for job in jobs])
     return f"Started {jobs[0].record.command} on {who}. `{attach_hint(jobs)}` shows how it is going."
 
 

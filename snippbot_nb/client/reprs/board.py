@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from snippbot_agent.protocol.errors import some_of
 from snippbot_agent.protocol.lifecycle import EXIT_CANNOT_START
 from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.protocol.log import Channel
@@ -50,7 +51,7 @@ class Block:
 
     @property
     def who(self) -> str:
-        return name_some([job.device for job in self.jobs])
+        return some_of([job.device for job in self.jobs])
 
     @property
     def status(self) -> str:
@@ -170,10 +171,6 @@ def stage_of(job: Job) -> Stage:
     if record.cancel_requested:
         return Stage("held", "cancelling")
     return Stage("busy", "running") if job.feed.record else Stage("idle", "not started")
-
-
-def name_some(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def format_duration(seconds: float) -> str:

@@ -12,6 +12,7 @@ import msgspec
 from snippbot_agent import __version__
 from snippbot_agent.protocol import frames, limits, messages
 from snippbot_agent.protocol.errors import (
+    LimitExceeded,
     LinkClosed,
     PermissionDenied,
     ProtocolError,
@@ -35,25 +36,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("snippbot")
 
-# What a device may send unasked, in messages of up to 16 KiB. Past it, its link is read more slowly.
-UNASKED_PER_SECOND = 50
-UNASKED_BURST = 2000
-
 
 class Revoked(PermissionDenied):
     """Tells the agent to give up for good."""
-
-
-class Pace:
-    def __init__(self) -> None:
-        self._busy_until = 0.0
-
-    async def charge(self, frame_size: int) -> None:
-        now = system.clock()
-        cost_s = (1 + frame_size / (16 * limits.KIB)) / UNASKED_PER_SECOND
-        self._busy_until = max(self._busy_until, now) + cost_s
-        if (excess := self._busy_until - now - UNASKED_BURST / UNASKED_PER_SECOND) > 0:
-            await asyncio.sleep(excess)
 
 
 async def serve_agent(hub: "Core", wire: Wire, header_device: Device | None, *, on_local: bool) -> None:
@@ -126,11 +111,14 @@ async def _log_in(hub: "Core", device: Device, outbox: Outbox) -> DeviceLink:
     async with asyncio.timeout(3 * limits.LOGIN_S):
         await outbox.wire.write(frames.encode(messages.AuthOk(device.id)))
         link, hello, catalog = await _introduction(hub, device, outbox)
+    if device.pace.charge(len(catalog.source)):
+        raise LimitExceeded("This device has sent too much, or logged in too often. It may try again shortly.")
     await presence.refuse_clone(hub, device, link)
     details = device.details
     if device.revoked or details.blocked or device.token_hash != token_hash:
         raise PermissionDenied("This device lost its access while it was logging in.")
-    device.catalog, details.platform, details.architecture = catalog, hello.platform, hello.architecture
+    hub.devices.set_catalog(device, catalog)
+    details.platform, details.architecture = hello.platform, hello.architecture
     details.python_version, details.agent_version = hello.python_version, hello.version
     if isinstance(link, StockLink):
         link.start(hello)
@@ -149,7 +137,6 @@ async def _introduction(hub: "Core", device: Device, outbox: Outbox) -> tuple[De
 
 
 async def _listen(hub: "Core", device: Device, link: DeviceLink) -> None:
-    pace = Pace()
     while True:
         frame = await link.outbox.wire.receive()
         if device.link is not link:
@@ -164,7 +151,8 @@ async def _listen(hub: "Core", device: Device, link: DeviceLink) -> None:
         else:
             asked = hub.jobs.pipes.from_device(device, link, chunk, frame)
         if not asked:
-            await pace.charge(len(frame))
+            if ahead_s := device.pace.charge(len(frame)):
+                await asyncio.sleep(ahead_s)
             if link.outbox.queued_bytes > 256 * limits.MIB:
                 raise ProtocolError("The device talks, but does not read.")
 

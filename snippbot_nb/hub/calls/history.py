@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from snippbot_agent.protocol.calls import History, Prune, Pruned
+from snippbot_nb.hub.database import AMONG, as_json
 from snippbot_nb.hub.jobs.log_file import log_path
-from snippbot_nb.hub.jobs.store import AMONG, as_json
 from snippbot_nb.hub.service import Context, serves
 
 _COLUMNS = {

@@ -13,7 +13,7 @@ async def invite(call: Invite, context: Context) -> InviteRecord:
     hub = context.hub
     if not call.stock:
         await hub.listeners.open_tls()
-    invitation, settings = hub.invites.create(call), hub.listeners.settings
+    invitation, settings = hub.invites.create(call, context.caller.name), hub.listeners.settings
     if call.stock:  # it sends the code and its token in clear, so it stays on loopback
         addresses = [settings.local or ""]
         lines = pairing_line(direct_flags(addresses), invitation.code), ""

@@ -21,6 +21,7 @@ async def list_tokens(call: ListTokens, context: Context) -> list[TokenRecord]:
 async def revoke_token(call: RevokeToken, context: Context) -> None:
     hub = context.hub
     revoked = hub.access.revoke(call.name)
+    hub.invites.close_all_of(revoked.name)
     try:
         await hub.db.sync()
     finally:  # last, so that it also catches a socket that was just opening

@@ -12,14 +12,15 @@ from snippbot_agent.protocol.messages import ToolCancel, ToolRequest, ToolStored
 from snippbot_agent.support.threads import spawn
 from snippbot_nb.home import HubHome
 from snippbot_nb.hub.agents.link import DeviceLink
-from snippbot_nb.hub.database import Database
+from snippbot_nb.hub.database import AMONG, Database, as_json
 from snippbot_nb.hub.devices import Device, Devices
 from snippbot_nb.hub.disk import Disk
 from snippbot_nb.hub.jobs.live import LiveJob
 from snippbot_nb.hub.jobs.pipes import PipeRelay
 from snippbot_nb.hub.jobs.reports import Reports
-from snippbot_nb.hub.jobs.store import AMONG, JobStore, as_json
+from snippbot_nb.hub.jobs.store import JobStore
 
+LARGE_REQUEST_BYTES = 16 * limits.KIB
 _SYNC_EVERY_S = 0.25
 _TOO_LATE = "It did not reach the device by its deadline, so it never ran."
 
@@ -32,6 +33,7 @@ class JobBoard:
         self.pipes = PipeRelay()
         self._db = db
         self._settling: set[asyncio.Task[None]] = set()
+        self._large_sends = asyncio.Semaphore(16)  # each device needs its own copy, so a fleet takes turns
         self._releasing: set[Device] = set()
         self._to_acknowledge: dict[Device, list[str]] = {}
 
@@ -59,6 +61,7 @@ class JobBoard:
             # A job that ended while the query ran is neither live nor, in these rows, complete.
             if all(job.record.state == "completed" or job.record.id in self.live for job in jobs):
                 return jobs
+            await self._db.commit()  # raises if a full disk is why
 
     def add(self, job: LiveJob) -> None:
         self.live[job.record.id] = job.device.jobs[job.record.id] = job
@@ -89,6 +92,8 @@ class JobBoard:
         """Keep a job that was never sent until its device can take it, or give up at `until`."""
         job.held = job.device.has_backlog = True
         job.record.waiting = None if job.device.link else "device"
+        if job.expiry:
+            job.expiry.cancel()
         job.expiry = asyncio.get_running_loop().call_later(max(0, until - time.time()), self._expire, job)
         self._release_backlog(job.device)
 
@@ -113,8 +118,11 @@ class JobBoard:
                 self.end(job, Outcome("undelivered", error=_TOO_LATE))
             elif fate is Fate.CANCELLED:
                 self.end(job, Outcome("cancelled"))
-            elif job.record.cancel_requested:
-                link.send(ToolCancel(job.record.id))
+            else:
+                job.record.waiting = job.record.silent_since = None
+                job.publish()
+                if job.record.cancel_requested:
+                    link.send(ToolCancel(job.record.id))
         self.acknowledge(device, (job_id for job_id in agent_has if job_id not in self.live))
         self._release_backlog(device)
 
@@ -179,9 +187,6 @@ class JobBoard:
         if self._settling:
             await asyncio.wait(self._settling, timeout=10)
 
-    async def close(self) -> None:
-        await self.settled()
-
     def acknowledge(self, device: Device, job_ids: Iterable[str]) -> None:
         """Let the agent forget these jobs, once all that is written so far is synced."""
         if job_ids := list(job_ids):
@@ -196,8 +201,7 @@ class JobBoard:
             self.acknowledge(job.device, [job.record.id])
 
     async def _settle(self, job: LiveJob, published: bool) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            await job.log.make_durable()
+        await job.log.make_durable()
         self._file_away(job)
         if not published:  # nobody else remembers this ending; unsynced, a cancelled job could still run
             with contextlib.suppress(LimitExceeded):
@@ -219,7 +223,7 @@ class JobBoard:
                 device.link.send(ToolStored(job_ids))
 
     def _expire(self, job: LiveJob) -> None:
-        if not job.device.link:
+        if job.held and not job.device.link:
             self.end(job, offline_outcome(job.device))
 
     def _release_backlog(self, device: Device) -> None:
@@ -235,8 +239,12 @@ class JobBoard:
                 self.store.save(job)
             await self._sync_when_possible()
             for job in held:
-                if job.held and device.link is link:
-                    self.send(job, link)
+                large = job.request.size > LARGE_REQUEST_BYTES
+                async with self._large_sends if large else contextlib.nullcontext():
+                    if job.held and device.link is link:
+                        self.send(job, link)
+                    if large:
+                        await link.outbox.room(LARGE_REQUEST_BYTES)
         self._releasing.discard(device)
         device.has_backlog = False
         for job in [job for job in device.jobs.values() if job.held]:  # the link dropped meanwhile

@@ -18,7 +18,7 @@ from snippbot_agent.support.system import system
 from snippbot_nb.hub.agents.stock_commands import timeout_refusal
 from snippbot_nb.hub.catalog import Catalog
 from snippbot_nb.hub.devices import Device
-from snippbot_nb.hub.jobs.board import offline_outcome
+from snippbot_nb.hub.jobs.board import LARGE_REQUEST_BYTES, offline_outcome
 from snippbot_nb.hub.jobs.live import LiveJob, Request
 from snippbot_nb.hub.service import Context
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from snippbot_nb.hub.core import Core
 
 _ALWAYS_SECRET = ("env", "stdin")
+_NEVER_SECRET = ("script", "code")
+_SENT_AT_ONCE_BYTES = 32 * limits.MIB
 
 
 async def take(call: Submit, context: Context) -> list[LiveJob]:
@@ -49,7 +51,7 @@ async def take(call: Submit, context: Context) -> list[LiveJob]:
 async def _create(call: Submit, context: Context) -> dict[str, LiveJob]:
     hub = context.hub
     hub.disk.require_room()
-    if schema.size_of(call.args) > limits.REQUEST_BYTES:
+    if (size := schema.size_of(call.args)) > limits.REQUEST_BYTES:
         raise LimitExceeded(limits.REQUEST_TOO_LARGE)
     devices = {job_id: hub.devices.by_id.get(id) or hub.devices.get(id) for job_id, id in call.jobs.items()}
     refusals = _refusals(call, devices)
@@ -66,8 +68,11 @@ async def _create(call: Submit, context: Context) -> dict[str, LiveJob]:
         withheld=_secret_arguments(call, {device.catalog for device in devices.values()}),
         pending_jobs=1,  # so that its arguments stay until every job has been looked at
     )
+    at_once = size <= LARGE_REQUEST_BYTES or size * len(devices) <= _SENT_AT_ONCE_BYTES
     runs = {
-        job_id: device.link.run_id if device.link and not device.has_backlog and job_id not in refusals else None
+        job_id: device.link.run_id
+        if at_once and device.link and not device.has_backlog and job_id not in refusals
+        else None
         for job_id, device in devices.items()
     }
     rows = [(job_id, device.id, runs[job_id]) for job_id, device in devices.items()]
@@ -153,4 +158,6 @@ def _verdict(call: Submit, catalog: Catalog, who: str) -> SnippbotError | None:
 def _secret_arguments(call: Submit, catalogs: set[Catalog | None]) -> list[str]:
     specs = [catalog.commands[call.command] for catalog in catalogs if catalog and call.command in catalog.commands]
     marked = {name for spec in specs for name, field in spec.parameters.properties.items() if field.write_only}
+    if not specs:  # no device has logged in yet, to say which they are
+        marked = call.args.keys() - _NEVER_SECRET
     return [name for name, value in call.args.items() if value and (name in marked or name in _ALWAYS_SECRET)]

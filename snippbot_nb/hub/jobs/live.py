@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from snippbot_agent.protocol.calls import JobUpdate
 from snippbot_agent.protocol.frames import Kind, encode_chunk
 from snippbot_agent.protocol.lifecycle import JobRecord
 from snippbot_agent.protocol.limits import CHUNK_BYTES, MIB
+from snippbot_agent.protocol.schema import size_of
 from snippbot_agent.support.threads import spawn
 from snippbot_agent.support.wire import Outbox
 from snippbot_nb.hub.devices import Device
@@ -34,6 +36,10 @@ class Request:
     withheld: list[str]
     number: int = 0
     pending_jobs: int = 0
+
+    @cached_property
+    def size(self) -> int:
+        return size_of(self.args)
 
 
 class LiveJob:

@@ -4,12 +4,16 @@ import asyncio
 import logging
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from snippbot_agent.support.system import system
 from snippbot_agent.support.threads import spawn
 from snippbot_nb.hub.database import sync_file
 from snippbot_nb.hub.disk import Disk
+
+T = TypeVar("T")
 
 
 def log_path(output_folder: Path, job_number: int) -> str:
@@ -40,7 +44,7 @@ class LogFile:
         if self.short:
             return self.short[offset : offset + size]
         if offset < self._written:
-            return await asyncio.to_thread(self._read, offset, min(size, self._written - offset))
+            return await _patiently(partial(self._read, offset, min(size, self._written - offset))) or b""
         position = self._written
         for data, _ in self._unwritten:
             if offset < position + len(data):
@@ -52,7 +56,7 @@ class LogFile:
         while self._writing:
             await asyncio.shield(self._writing)
         if self.size and not self.short:
-            await asyncio.to_thread(self._sync)
+            await _patiently(self._sync)
 
     async def _write_all(self) -> None:
         stalled = False
@@ -84,13 +88,22 @@ class LogFile:
         return True
 
     def _read(self, offset: int, size: int) -> bytes:
-        try:
-            with open(self.path, "rb", buffering=0) as file:
-                file.seek(offset)
-                return file.read(size)
-        except FileNotFoundError:
-            return b""
+        with open(self.path, "rb", buffering=0) as file:
+            file.seek(offset)
+            return file.read(size)
 
     def _sync(self) -> None:
         sync_file(Path(self.path))
         system.sync_folder(Path(self.path).parent)
+
+
+async def _patiently(work: Callable[[], T]) -> T | None:
+    """None if the file is gone. Other errors, such as too many open files, may pass."""
+    while True:
+        try:
+            return await asyncio.to_thread(work)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            logging.getLogger("snippbot").warning("Cannot use stored output, and will try again: %s", error)
+            await asyncio.sleep(1)

@@ -13,7 +13,7 @@ from snippbot_agent.protocol.lifecycle import JobRecord, Outcome
 from snippbot_agent.support.files import private_folder, write_private
 from snippbot_agent.support.threads import in_thread, spawn
 from snippbot_nb.home import HubHome
-from snippbot_nb.hub.database import Database
+from snippbot_nb.hub.database import AMONG, Database, as_json
 from snippbot_nb.hub.devices import Devices
 from snippbot_nb.hub.disk import Disk
 from snippbot_nb.hub.jobs.live import LiveJob, Request
@@ -21,11 +21,6 @@ from snippbot_nb.hub.jobs.log_file import LogFile, log_path
 
 _JOB_COLUMNS = """jobs.number, id, request, device_id, run_id, state, cancel_requested, started_at, finished_at,
     status, exit_code, duration, error, dropped_bytes, offline, log_size, log"""
-AMONG = "IN (SELECT value FROM json_each(?))"
-
-
-def as_json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
 
 
 class JobStore:

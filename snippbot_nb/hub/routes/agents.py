@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections import Counter
 
 from aiohttp import web
 
@@ -17,8 +18,10 @@ from snippbot_nb.hub.web import HUB, guards_itself
 
 routes = web.RouteTableDef()
 _MOST_ANONYMOUS_POLLS = 256
+_MOST_FOR_A_DEVICE = 16  # connections, and poll sessions
+_TOO_MANY = "Too many connections are open. Try again shortly."
 _polls: dict[str, tuple[PollWire, Device | None]] = {}
-_anonymous_polls: set[str] = set()
+_poll_counts: Counter[Device | None] = Counter()
 
 
 @routes.get(messages.DEVICE_SOCKET_PATHS[0])
@@ -43,20 +46,27 @@ async def poll(request: web.Request) -> web.Response:
         body = frames.join_frames(await _session_of(request).collect(lambda: request.transport))
     except LinkClosed:
         raise web.HTTPGone from None
-    return web.Response(body=body, headers={"Cache-Control": "no-store"})
+    return _answer(body)
 
 
 @routes.post(messages.POST_PATH)
 @guards_itself
 async def post(request: web.Request) -> web.Response:
     if messages.SESSION_HEADER not in request.headers:
-        return web.Response(text=_open_session(request))
+        return _answer(_open_session(request).encode())
     try:
         wire = _session_of(request)
-        await wire.posted(await request.clone(client_max_size=wire.frame_limit + 1).read())
-    except (LinkClosed, ConnectionError):
+        async with asyncio.timeout(limits.SILENCE_S):
+            await wire.posted(await request.clone(client_max_size=wire.frame_limit + 1).read())
+    except (ConnectionError, TimeoutError):
         raise web.HTTPGone from None
-    return web.Response()
+    return _answer(b"")
+
+
+def _answer(body: bytes) -> web.Response:
+    response = web.Response(body=body, headers={"Cache-Control": "no-store"})
+    response.force_close()  # a proxy's idle connections must not count against the device
+    return response
 
 
 def _identify(request: web.Request) -> Device | None:
@@ -66,6 +76,10 @@ def _identify(request: web.Request) -> Device | None:
     device = hub.devices.with_token(request.headers.get(messages.TOKEN_HEADER, ""))
     if not device or device.revoked or device.details.blocked:
         return None
+    device.connections = [each for each in device.connections if each.transport and each is not request.protocol]
+    if len(device.connections) >= _MOST_FOR_A_DEVICE:
+        raise web.HTTPServiceUnavailable(text=_TOO_MANY)
+    device.connections.append(request.protocol)
     hub.listeners.strangers.admit(request)
     return device
 
@@ -76,16 +90,15 @@ def _frame_limit(device: Device | None) -> int:
 
 def _open_session(request: web.Request) -> str:
     hub, device, session = request.app[HUB], _identify(request), secrets.token_hex(24)
-    if not device:
-        if len(_anonymous_polls) >= _MOST_ANONYMOUS_POLLS:
-            raise web.HTTPServiceUnavailable(text="Too many connections have not logged in. Try again shortly.")
-        _anonymous_polls.add(session)
+    if _poll_counts[device] >= (_MOST_FOR_A_DEVICE if device else _MOST_ANONYMOUS_POLLS):
+        raise web.HTTPServiceUnavailable(text=_TOO_MANY)
+    _poll_counts[device] += 1
     wire = PollWire(_frame_limit(device))
     _polls[session] = wire, device
 
     def forget() -> None:
         del _polls[session]
-        _anonymous_polls.discard(session)
+        _poll_counts[device] -= 1
 
     serving = spawn(serve_agent(hub, wire, device, on_local=False))
     # It lingers, so that the agent can still collect a refusal.

@@ -9,6 +9,7 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from snippbot_agent.protocol.errors import CommandError
+from snippbot_agent.support.system import system
 from snippbot_agent.support.transfer.disk import explain, file_system
 
 DRAFT_SUFFIX = ".snippbot-part"
@@ -54,7 +55,7 @@ class Draft:
             file_system.keep_owner(self.fd, replaces)
         file_system.set_attributes(self.fd, self.path, mode, mtime_ns)
         if replaces:  # or a power cut could take both the old content and the new
-            os.fsync(self.fd)
+            system.sync(self.fd)
         fd, self.fd = self.fd, -1
         try:
             file_system.rename_and_close(fd, self.path, self.target, mtime_ns)
