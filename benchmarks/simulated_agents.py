@@ -30,6 +30,8 @@ from snippbot_agent.support.tls import pinned_context
 from snippbot_agent.support.wire import Outbox, expect
 
 HEARTBEAT_S = 15
+# They share one core, as real agents do not. With more handshakes under way, this process would miss their deadlines.
+DIALLING = asyncio.Semaphore(1500)
 COMMANDS = msgspec.Raw(msgspec.json.encode(Registry(Config()).specs()))
 SAYS_HI = HEADER.pack(Channel.STDOUT, 3) + b"hi\n"
 
@@ -50,7 +52,8 @@ class SimulatedAgent:
                 self._failures += 1
 
     async def _session(self) -> None:
-        outbox = Outbox(wire := await open_socket(self._route))
+        async with DIALLING:
+            outbox = Outbox(wire := await open_socket(self._route))
         try:
             async with asyncio.timeout(3 * limits.LOGIN_S):
                 answer = messages.answer_to((await expect(wire, messages.AuthChallenge)).nonce, self._token)
@@ -78,6 +81,7 @@ class SimulatedAgent:
 
 
 async def main(address: str, pin: str, tokens: list[str], figures: list[str], ramp_s: float) -> None:
+    asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # uvloop reports each cut handshake
     agents = [SimulatedAgent(address, pin, token, figures) for token in tokens]
     tasks = [asyncio.create_task(agent.run(random.uniform(0, ramp_s))) for agent in agents]
     await asyncio.wait([*tasks, asyncio.create_task(asyncio.to_thread(sys.stdin.read))], return_when="FIRST_COMPLETED")

@@ -4,8 +4,8 @@ import asyncio
 import ipaddress
 import socket
 import ssl
+import sys
 import time
-from itertools import takewhile
 
 import psutil
 from aiohttp import web
@@ -13,52 +13,15 @@ from aiohttp import web
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import InvalidInput, SnippbotError
 from snippbot_agent.support.dial import is_loopback, join_address, split_address
-from snippbot_agent.support.system import system
+from snippbot_agent.support.threads import spawn
 from snippbot_nb.home import HubHome
 from snippbot_nb.hub.certificate import Certificate
+from snippbot_nb.hub.strangers import Strangers
 
 EVERYWHERE = "*"
 DEFAULT_LOCAL_PORT = 18780
-MOST_STRANGERS = 2048
 _VIRTUAL_INTERFACES = ("docker", "br-", "veth", "virbr", "vmnet", "bridge", "cni", "flannel")
 _LONGEST_SOCKET_PATH = 100
-
-
-class Strangers:
-    """Connections that have shown no credential yet. They get ten seconds, and the oldest makes way."""
-
-    def __init__(self) -> None:
-        self._since: dict[web.RequestHandler, float] = {}
-        self._in_handshake: dict[web.RequestHandler, asyncio.TimerHandle] = {}
-
-    def arrived(self, connection: web.RequestHandler) -> web.RequestHandler:
-        self._since[connection] = time.monotonic()
-        if len(self._since) > MOST_STRANGERS:
-            self._drop(next(iter(self._since)))
-        return connection
-
-    def admit(self, request: web.BaseRequest) -> None:
-        self._since.pop(request.protocol, None)
-        if reprieve := self._in_handshake.pop(request.protocol, None):
-            reprieve.cancel()
-
-    def drop_overdue(self) -> None:
-        due = time.monotonic() - limits.LOGIN_S - 1
-        for connection, _ in list(takewhile(lambda entry: entry[1] < due, self._since.items())):
-            self._drop(connection)
-
-    def _drop(self, connection: web.RequestHandler) -> None:
-        del self._since[connection]
-        if connection.transport:
-            connection.transport.abort()
-        else:  # still in its TLS handshake, which has its own time limit; it must not linger afterwards
-            self._in_handshake[connection] = asyncio.get_running_loop().call_later(
-                limits.LOGIN_S, self._end, connection
-            )
-
-    def _end(self, connection: web.RequestHandler) -> None:
-        del self._in_handshake[connection]
-        connection.force_close()
 
 
 class Listeners:
@@ -67,7 +30,7 @@ class Listeners:
         self.strangers = Strangers()
         self._home = home
         self._certificate = certificate
-        self._servers: list[asyncio.AbstractServer] = []
+        self._servers: list[asyncio.Task[None]] = []
         self._opening_tls = asyncio.Lock()
         self._tls_is_open = False
         self._addresses: tuple[float, list[str]] = (0, [])
@@ -88,9 +51,11 @@ class Listeners:
     async def open_for_owner(self) -> tuple[str | None, int | None]:
         """A Unix socket's path or, where there can be none, a TLS port on loopback."""
         path = str(self._home.socket)
-        if system.HAS_UNIX_SOCKETS and len(path.encode()) <= _LONGEST_SOCKET_PATH:
+        if sys.platform != "win32" and len(path.encode()) <= _LONGEST_SOCKET_PATH:
             self._home.socket.unlink(missing_ok=True)
-            self._servers.append(await asyncio.get_running_loop().create_unix_server(self._connection, path))
+            bound = socket.socket(socket.AF_UNIX)
+            bound.bind(path)
+            self._serve(bound, None)
             return path, None
         address = await self._open("127.0.0.1:0", ("", 0), self._certificate.context, "")
         return None, split_address(address, 0)[1]
@@ -128,12 +93,13 @@ class Listeners:
 
     def close(self) -> None:
         for server in self._servers:
-            server.close()
+            server.cancel()
         self._home.socket.unlink(missing_ok=True)
 
-    def _connection(self) -> web.RequestHandler:
+    def _serve(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
         assert self._runner.server
-        return self.strangers.arrived(self._runner.server())
+        bound.listen(4096)
+        self._servers.append(spawn(self.strangers.accept(bound, tls, self._runner.server)))
 
     async def _open(self, address: str | None, default: tuple[str, int], tls: ssl.SSLContext | None, flag: str) -> str:
         host, port = split_address(address, 0) if address else default
@@ -146,10 +112,8 @@ class Listeners:
                     f"Free that port, or choose another with `snippbot-nb hub start {flag} HOST:PORT`."
                 ) from None
             bound = _bind(host, 0)
-        server = await asyncio.get_running_loop().create_server(
-            self._connection, sock=bound, ssl=tls, backlog=4096, ssl_handshake_timeout=limits.LOGIN_S if tls else None
-        )
-        self._servers.append(server)
+        bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._serve(bound, tls)
         return join_address(host, bound.getsockname()[1])
 
 

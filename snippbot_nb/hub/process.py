@@ -1,6 +1,7 @@
 """The hub's process, from start to stop."""
 
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -54,6 +55,9 @@ async def _serve(home: HubHome, listen: str | None, local: str | None) -> None:
     await hub.load()
     await hub.listeners.start(make_application(hub), listen, local)
     contact = Contact(os.getpid(), hub.access.owner_token, hub.certificate.pin, *await hub.listeners.open_for_owner())
+    # With the defaults, a full collection over thousands of connections stalls every job, many times a minute.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
     housekeeping = asyncio.create_task(hub.keep_house())
     system.on_stop_request(housekeeping.cancel, home.daemon.lock_file)
     home.stopped_marker.unlink(missing_ok=True)

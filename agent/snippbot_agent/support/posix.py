@@ -22,7 +22,6 @@ from snippbot_agent.support.threads import in_thread
 
 assert sys.platform != "win32"
 
-HAS_UNIX_SOCKETS = True
 OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 """Popen keywords for a job: no terminal of ours, and a session that marks its processes."""
 JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}

@@ -24,7 +24,6 @@ from snippbot_agent.support.windows_scripts import script_command as script_comm
 
 assert sys.platform == "win32"
 
-HAS_UNIX_SOCKETS = False
 OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 """Popen keywords for a job: a hidden console of its own, out of reach of a Ctrl-C in ours."""
 JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
