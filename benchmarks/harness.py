@@ -63,11 +63,16 @@ class Bench:
         if name not in self.hub.agents:
             invitation = self.hub.pair()
             port = self.delayed(int(invitation.addresses[0].rpartition(":")[2]), round_trip_ms)
-            agent = self.hub.new_agent(name, config=DEFAULTS)
-            agent.pair(invitation.code, f"127.0.0.1:{port}")
-            agent.start()
-            self.hub.wait_online(agent)
+            self.hub.wait_online(self.start_agent(name, invitation.code, f"127.0.0.1:{port}"))
         return self.hub.agents[name]
+
+    def start_agent(self, name: str, code: str, address: str) -> snb.testing.LocalAgent:
+        agent = self.hub.new_agent(name, config=DEFAULTS)
+        # As bare as an SSH session's, since bash starts more slowly with many variables and a locale.
+        agent.env = {key: value for key, value in agent.env.items() if key in ("HOME", "PATH", *self.hub.env)}
+        agent.pair(code, address)
+        agent.start()
+        return agent
 
     def device(self, round_trip_ms: int = 0) -> snb.Device:
         return self.hub.device(self.agent(round_trip_ms).name)

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.harness import DEFAULTS, US, Bench
+from benchmarks.harness import US, Bench
 
 OUTPUT_BYTES = 32 * 1024 * 1024
 Runner = Callable[[str], bytes]  # runs a script, raises unless it exits with 0, and returns its stdout
@@ -21,7 +21,15 @@ def run(bench: Bench) -> None:
     content = os.urandom(OUTPUT_BYTES)
     (bench.folder / "output").write_bytes(content)
     del near["Fabric"]  # it takes output only as text
-    compare(bench, "32 MiB of output", near, f"cat {bench.folder}/output", content, rounds=15, repeats=1, at_most=1.5)
+
+    def prune(name: str) -> None:
+        """Or ours alone would need 32 MiB of untouched memory each round, which a virtual machine is slow to give."""
+        if name == US:
+            bench.hub.prune(before=0)
+
+    compare(
+        bench, "32 MiB of output", near, f"cat {bench.folder}/output", content, rounds=15, prepare=prune, at_most=1.5
+    )
 
     fan_out(bench, 4 if bench.quick else 50)
 
@@ -62,7 +70,10 @@ def ipyparallel_runner(bench: Bench) -> Runner:
 
 
 def fan_out(bench: Bench, count: int) -> None:
-    bench.hub.add_agents([f"many-{number}" for number in range(count)], config=DEFAULTS)
+    invitation = bench.hub.pair(uses=count)
+    bench.hub.wait_online(
+        *[bench.start_agent(f"many-{n}", invitation.code, invitation.addresses[0]) for n in range(count)]
+    )
     fleet, ssh = bench.hub.fleet("many-*"), bench.ssh()
     connections = [ssh.asyncssh() for _ in range(count)]
     contexts = [ssh.mitogen() for _ in range(count)]

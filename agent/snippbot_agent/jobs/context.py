@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from snippbot_agent.device import DeviceContext
-from snippbot_agent.jobs.job import Job
+from snippbot_agent.jobs.job import Job, disk_failure
 from snippbot_agent.protocol.errors import CommandError
-from snippbot_agent.protocol.limits import MIB
+from snippbot_agent.protocol.limits import KIB, MIB
 from snippbot_agent.protocol.log import Attachment, Channel
 from snippbot_agent.support.files import private_opener
 from snippbot_agent.support.pipe import Pipe
@@ -86,7 +87,7 @@ class JobContext:
         """Record the job's process, so that the agent's next run can end it if this one is killed."""
         self.device.spool.note_process(self.id, pid, time.time())
 
-    @property
+    @cached_property
     def scratch_path(self) -> Path:
         """A private path, named for the job. Whatever is left there goes when the agent next starts."""
         return self.device.spool.scratch / self.id
@@ -94,8 +95,11 @@ class JobContext:
     @contextmanager
     def scratch_file(self, path: Path, content: bytes) -> Iterator[None]:
         try:
-            with open(path, "wb", opener=private_opener) as file:
-                file.write(content)
+            try:
+                with open(path, "wb", buffering=KIB, opener=private_opener) as file:
+                    file.write(content)
+            except OSError as error:
+                raise CommandError(disk_failure(error).error) from None
             yield
         finally:
             with suppress(OSError):  # on Windows, a background child may have it open

@@ -1,6 +1,7 @@
 """A job's log on the device: in memory while short and unsent, then in a spool file."""
 
 from collections import deque
+from functools import cached_property
 from io import FileIO
 from pathlib import Path
 
@@ -12,19 +13,23 @@ from snippbot_agent.support.files import private_opener
 class JobLog:
     """Past the output limit it keeps only a moving tail, which `close` appends after a mark."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, folder: Path, job_id: str) -> None:
         self.size = 0
         self.short = b""  # the whole log, until there is a file
         self.in_file = False
         self.dropped_bytes = 0
-        self._path = path
+        self._folder, self._job_id = folder, job_id
         self._file: FileIO | None = None
         self._tail: deque[tuple[Channel, bytes]] = deque()
         self._tail_size = 0
 
+    @cached_property
+    def _path(self) -> Path:
+        return self._folder / self._job_id
+
     @classmethod
-    def recovered(cls, path: Path, short: bytes) -> "JobLog":
-        log = cls(path)
+    def recovered(cls, folder: Path, job_id: str, short: bytes) -> "JobLog":
+        log, path = cls(folder, job_id), folder / job_id
         log.in_file = not short and path.exists()
         log.short, log.size = short, path.stat().st_size if log.in_file else len(short)
         return log

@@ -7,7 +7,6 @@ import re
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 from snippbot_agent.jobs.context import JobContext
@@ -41,7 +40,7 @@ def job_environment(job: JobContext, given: Mapping[str, str | int | float]) -> 
 
 def working_folder(cwd: str) -> str:
     """`cwd` as an absolute path; a relative one starts from the home folder."""
-    folder = os.path.join(Path.home(), os.path.expanduser(cwd))
+    folder = os.path.join(os.path.expanduser("~"), os.path.expanduser(cwd))
     if not os.path.isdir(folder):
         raise CommandError(f"The folder {folder} does not exist on the device. Create it, or pass another cwd.")
     return folder

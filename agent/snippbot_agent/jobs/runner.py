@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import shutil
-import sqlite3
 from collections import OrderedDict
 from functools import partial
 
@@ -48,13 +47,10 @@ class Runner:
         await end_strays([job for job in spooled if not job.outcome])
         await end_left_over_sessions(spool)
         for found in spooled:
-            job = Job(found.id, JobLog.recovered(spool.logs / found.id, found.short_log), self.shipper.changed)
+            job = Job(found.id, JobLog.recovered(spool.logs, found.id, found.short_log), self.shipper.changed)
             job.outcome = found.outcome or Outcome("lost", error="The agent restarted before the job ended.")
             spool.finish_job(job.id, job.outcome, job.log.short)
             self.jobs[job.id] = job
-        for file in spool.logs.iterdir():
-            if file.name not in self.jobs:
-                file.unlink()
         shutil.rmtree(spool.scratch, ignore_errors=True)
         private_folder(spool.scratch)
 
@@ -64,12 +60,8 @@ class Runner:
         if job_id in self._forgotten:
             repeat = Outcome("lost", error="A job with this id has run before, so it was not run again.")
             return self._device.outbox.send(ToolResult(job_id, repeat)) if self._device.outbox else None
-        job = self.jobs[job_id] = Job(job_id, JobLog(self._device.spool.logs / job_id), self.shipper.changed)
+        job = self.jobs[job_id] = Job(job_id, JobLog(self._device.spool.logs, job_id), self.shipper.changed)
         job.sent, self.last_taken_at = 0, self._device.clock()
-        try:
-            self._device.spool.add_job(job_id)
-        except sqlite3.OperationalError as error:
-            return self._finish(job, disk_failure(error))
         if self._device.clock() > request.start_by:
             late = "It reached the device after its deadline, so it was not started."
             return self._finish(job, Outcome("undelivered", error=late))

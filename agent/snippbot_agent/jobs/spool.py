@@ -12,6 +12,7 @@ import msgspec
 
 from snippbot_agent.protocol.errors import SnippbotError, VersionMismatch
 from snippbot_agent.protocol.lifecycle import Outcome
+from snippbot_agent.protocol.names import is_id
 from snippbot_agent.support.files import private_folder
 
 FORMAT_VERSION = 1
@@ -58,20 +59,21 @@ class Spool:
             raise VersionMismatch(f"{folder} was written by a newer agent. Install that version again.")
 
     def jobs(self) -> list[SpooledJob]:
-        return [
+        """Every job that has left a trace. To start quickly, a job gets its row only once it has a process."""
+        recorded = [
             SpooledJob(id, pid, spawned_at, msgspec.json.decode(outcome or b"null", type=Outcome | None), log or b"")
             for id, pid, spawned_at, outcome, log in self.db.execute("SELECT * FROM jobs").fetchall()
         ]
-
-    def add_job(self, job_id: str) -> None:
-        self.db.execute("INSERT INTO jobs (id) VALUES (?)", (job_id,))
+        named = {file.name.partition(".")[0] for folder in (self.logs, self.scratch) for file in folder.iterdir()}
+        unrecorded = filter(is_id, named - {job.id for job in recorded})
+        return recorded + [SpooledJob(id, None, None, None, b"") for id in unrecorded]
 
     def note_process(self, job_id: str, pid: int, spawned_at: float) -> None:
-        self.write("UPDATE jobs SET pid = ?, spawned_at = ? WHERE id = ?", pid, spawned_at, job_id)
+        self.write("REPLACE INTO jobs (pid, spawned_at, id) VALUES (?, ?, ?)", pid, spawned_at, job_id)
 
     def finish_job(self, job_id: str, outcome: Outcome, short_log: bytes) -> None:
         self.write(
-            "UPDATE jobs SET outcome = ?, log = ? WHERE id = ?",
+            "REPLACE INTO jobs (outcome, log, id) VALUES (?, ?, ?)",
             msgspec.json.encode(outcome),
             short_log,
             job_id,

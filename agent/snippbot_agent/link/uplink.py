@@ -20,7 +20,7 @@ from snippbot_agent.link.routes import login_routes, reach
 from snippbot_agent.link.status import LinkStatus
 from snippbot_agent.protocol import frames, limits, messages
 from snippbot_agent.protocol.errors import LinkClosed, ProtocolError
-from snippbot_agent.protocol.names import Id
+from snippbot_agent.protocol.names import is_id
 from snippbot_agent.registry import Registry
 from snippbot_agent.support.dial import Route, retry_delay
 from snippbot_agent.support.memory import reuse_buffers
@@ -138,11 +138,9 @@ class Uplink:
     def _on_message(self, received: frames.Received, outbox: Outbox) -> None:
         match message := received.message:
             case messages.ToolRequest():
-                try:
-                    job_id = msgspec.convert(received.id, Id)
-                except msgspec.ValidationError:
-                    raise ProtocolError("The hub sent a job with a malformed id.") from None
-                self._runner.take(job_id, message)
+                if not is_id(received.id):
+                    raise ProtocolError("The hub sent a job with a malformed id.")
+                self._runner.take(received.id, message)
             case messages.ToolStored():
                 self._runner.forget(message.request_ids)
             case messages.OutputAck():

@@ -11,7 +11,8 @@ from msgspec import Meta
 from snippbot_agent.protocol.errors import InvalidInput
 
 # An id names files on both sides, so nothing else is ever accepted as one.
-Id = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")]
+_ID = re.compile(r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,63}\Z")
+Id = Annotated[str, Meta(pattern=_ID.pattern)]
 Short = Annotated[str, Meta(max_length=256)]
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,62}")
@@ -20,6 +21,10 @@ _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,62}")
 def new_id() -> str:
     """A unique id. Time comes first, which keeps the database's index compact."""
     return f"{time.time_ns() // 1_000_000:011x}{os.urandom(6).hex()}"
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.match(text))
 
 
 def checked_name(name: str, what: str = "device name") -> str:

@@ -63,7 +63,7 @@ class Bash(Interpreter):
         self._send(" && ".join(steps).encode() + self._question())
 
     def _script(self, cell: Cell, streams: Streams) -> bytes:
-        argv, _, content = system.script_command(cell.text, Path(), login=False)
+        argv, _, content = system.script_command(cell.text, cell.job.scratch_path, login=False)
         named = _NAMES_BASH.fullmatch(" ".join(argv[:-1]))
         if not named and content.lstrip().startswith(b"#!"):
             content = join([*argv[:-1], streams.file("script", content)]).encode()

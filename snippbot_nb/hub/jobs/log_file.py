@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 def log_path(output_folder: Path, job_number: int) -> str:
     # Named by number: ids that differ only in case would share a file on macOS and Windows.
-    return os.path.join(output_folder, str(job_number // 1000), str(job_number))
+    return f"{output_folder}/{job_number // 1000}/{job_number}"
 
 
 class LogFile:
