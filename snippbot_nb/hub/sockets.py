@@ -9,11 +9,12 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from snippbot_agent.protocol import frames, limits
 from snippbot_agent.protocol.errors import LinkClosed
 from snippbot_agent.support.system import system
+from snippbot_agent.support.wire import Wire
 
 _FRAMING_BYTES = 256
 
 
-class SocketWire:
+class SocketWire(Wire):
     transport = "push"
 
     def __init__(self, request: web.Request, frame_limit: int, *, on_probation: bool = False) -> None:
@@ -54,6 +55,15 @@ class SocketWire:
 
     async def write(self, frame: bytes) -> None:
         await self._send(frame, WSMsgType.TEXT if frames.is_text(frame) else WSMsgType.BINARY)
+
+    def write_now(self, frame: bytes) -> bool:
+        transport = self._transport
+        if not transport or transport.is_closing() or transport.get_write_buffer_size() or self.response.closed:
+            return False
+        # aiohttp can only be awaited, so this is RFC 6455's header for a whole, unmasked frame of under 64 KiB.
+        length = bytes([len(frame)]) if len(frame) < 126 else b"\x7e" + len(frame).to_bytes(2)
+        transport.write((b"\x81" if frames.is_text(frame) else b"\x82") + length + frame)
+        return True
 
     async def ping(self) -> None:
         with contextlib.suppress(LinkClosed):

@@ -22,6 +22,7 @@ from snippbot_agent.protocol.messages import (
 )
 from snippbot_agent.support.dial import USER_AGENT, Route, explain_failure, explain_status
 from snippbot_agent.support.threads import in_thread
+from snippbot_agent.support.wire import Wire
 
 
 def http_request(route: Route, path: str, headers: dict[str, str], body: bytes | None = None) -> bytes:
@@ -54,7 +55,7 @@ def http_request(route: Route, path: str, headers: dict[str, str], body: bytes |
         raise explain_failure(route, cause) from None
 
 
-class PollWire:
+class PollWire(Wire):
     transport = "poll"
 
     def __init__(self, route: Route, session: str) -> None:

@@ -10,12 +10,14 @@ from urllib.parse import urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.protocol import State
 
 from snippbot_agent import __version__
 from snippbot_agent.protocol import frames, limits
 from snippbot_agent.protocol.errors import InvalidInput, LinkClosed
 from snippbot_agent.support.system import system
 from snippbot_agent.support.tls import WrongHub
+from snippbot_agent.support.wire import Wire
 
 USER_AGENT = f"snippbot-nb/{__version__}"
 # At DEBUG, which a user's notebook may turn on for all loggers, websockets logs headers and frames.
@@ -95,7 +97,7 @@ class _ConnectWithoutRedirects(connect):
         return exc  # following one would forward our secret headers
 
 
-class SocketWire:
+class SocketWire(Wire):
     transport = "push"
 
     def __init__(self, socket: ClientConnection) -> None:
@@ -112,6 +114,14 @@ class SocketWire:
             await self._socket.send(frame, text=frames.is_text(frame))
         except ConnectionClosed:
             raise LinkClosed("The connection to the hub closed.") from None
+
+    def write_now(self, frame: bytes) -> bool:
+        protocol, transport = self._socket.protocol, self._socket.transport
+        if protocol.state is not State.OPEN or transport.is_closing() or transport.get_write_buffer_size():
+            return False
+        (protocol.send_text if frames.is_text(frame) else protocol.send_binary)(frame)
+        transport.write(b"".join(protocol.data_to_send()))
+        return True
 
     def abort(self) -> None:
         if not self._socket.transport.is_closing():

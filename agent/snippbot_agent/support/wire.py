@@ -10,6 +10,8 @@ from snippbot_agent.protocol.frames import Message
 from snippbot_agent.protocol.messages import AuthFailed
 from snippbot_agent.support.threads import spawn
 
+SHORT_FRAME_BYTES = 16 * 1024
+
 
 class Wire(Protocol):
     """A WebSocket or a poll session. Frames arrive whole and in order, until both calls raise LinkClosed."""
@@ -20,6 +22,10 @@ class Wire(Protocol):
 
     async def write(self, frame: bytes) -> None:
         """Returns when there is room for more."""
+
+    def write_now(self, frame: bytes) -> bool:
+        """Write a short frame if that needs no waiting, which spares a task and a turn of the loop."""
+        return False
 
     def abort(self) -> None: ...
 
@@ -63,7 +69,7 @@ class Outbox:
         self.send_frame(frames.encode(message, id))
 
     def send_frame(self, frame: bytes, *, bulk: bool = False) -> None:
-        if self.closed:
+        if self.closed or (not self._sending and len(frame) < SHORT_FRAME_BYTES and self.wire.write_now(frame)):
             return
         (self._bulk if bulk else self._control).append(frame)
         self.queued_bytes += len(frame)

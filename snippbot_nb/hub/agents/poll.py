@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import LinkClosed
+from snippbot_agent.support.wire import Wire
 
 _CHECK_CONNECTION_S = 0.5
 
 
-class PollWire:
+class PollWire(Wire):
     transport = "poll"
 
     def __init__(self, frame_limit: int) -> None:

@@ -13,7 +13,7 @@ from snippbot_agent.protocol.lifecycle import JobRecord
 from snippbot_agent.protocol.limits import KIB, MIB
 from snippbot_agent.protocol.studio import AwaitJob, FleetRow, FleetView, JobView, ReadLog, ViewFleet, ViewJob
 from snippbot_agent.support.studio.results import plain_text, view_of
-from snippbot_agent.support.wire import Outbox
+from snippbot_agent.support.wire import Outbox, Wire
 from snippbot_nb.hub.jobs.live import LiveJob, Watcher
 from snippbot_nb.hub.jobs.log_file import log_path
 from snippbot_nb.hub.service import Context, serves
@@ -76,7 +76,7 @@ async def _job(job_id: str, context: Context, wait_s: float = 0) -> LiveJob:
     return job
 
 
-class _Bell:
+class _Bell(Wire):
     """A wire that only notes that news of a job has come."""
 
     transport = "push"
