@@ -29,8 +29,8 @@ print(times[1] - times[0], times[2] - times[1])
 def run(bench: Bench) -> None:
     idle_agent(bench)
     start_up(bench)
+    stalled_reader(bench)  # before any other bulk work, which would have grown them already
     during_bulk_work(bench)
-    stalled_reader(bench)
     long_history(bench, 10_000 if bench.quick else 1_000_000)
 
 

@@ -45,6 +45,11 @@ class Pipe:
         """Say that nothing more will be sent: the peer receives an empty message."""
         await self.send(b"")
 
+    @property
+    def has_message(self) -> bool:
+        """Whether `receive` would return at once."""
+        return bool(self._inbox)
+
     async def receive(self) -> memoryview:
         """The next message. Messages that arrived before a break are still given out."""
         while not self._inbox:

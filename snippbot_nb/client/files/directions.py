@@ -46,10 +46,10 @@ class _ListeningLine(Line):
         except SnippbotError as error:
             await self._answers.put(error)
 
-    async def _next_message(self) -> memoryview:
+    async def _next_messages(self) -> list[memoryview]:
         if isinstance(answer := await self._answers.get(), SnippbotError):
             raise answer
-        return answer
+        return [answer]
 
 
 class Direction(Protocol):

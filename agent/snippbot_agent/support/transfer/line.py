@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ class Line:
         self._loop = loop
         self._patience_s = patience_s
         self._stopped = False
+        self._fetched: deque[memoryview] = deque()
         self._reported_at = time.monotonic()
 
     def send(self, message: PipeMessage) -> None:
@@ -37,7 +39,9 @@ class Line:
     def receive(self, kind: Any) -> Any:
         """The next message, which must be of this class or union."""
         self.check()
-        return decode(self._wait(self._next_message()), kind)
+        if not self._fetched:
+            self._fetched += self._wait(self._next_messages())
+        return decode(self._fetched.popleft(), kind)
 
     def report_progress(self) -> None:
         if time.monotonic() > self._reported_at + _REPORT_EVERY_S:
@@ -74,8 +78,14 @@ class Line:
             await asyncio.wait([working], timeout=KILL_AFTER_S)
             raise
 
-    async def _next_message(self) -> memoryview:
-        return await self._pipe.receive()
+    async def _next_messages(self) -> list[memoryview]:
+        """Several if they are there, since each trip to the loop's thread leaves the disk idle."""
+        messages = [await self._pipe.receive()]
+        size = len(messages[0])
+        while self._pipe.has_message and size < 2 * CHUNK_BYTES:
+            messages.append(await self._pipe.receive())
+            size += len(messages[-1])
+        return messages
 
     def _wait(self, step: Coroutine[Any, Any, T]) -> T:
         try:
