@@ -15,7 +15,6 @@ from snippbot_agent.link.status import LinkStatus
 from snippbot_agent.paths import AgentPaths
 from snippbot_agent.protocol.errors import InvalidInput, LinkClosed, PermissionDenied, SnippbotError
 from snippbot_agent.protocol.limits import MIB
-from snippbot_agent.service import installed_service
 from snippbot_agent.support.daemon import AlreadyRunning
 from snippbot_agent.support.system import system
 
@@ -43,6 +42,8 @@ def start(options: Options, foreground: bool, as_service: bool) -> None:
         click.echo(f"The agent is already running (pid {paths.daemon.pid()}). {_describe_link(paths)}")
     else:
         system.remove(paths.status)
+        from snippbot_agent.service import installed_service
+
         if service := installed_service(paths):
             service.start()
         else:
@@ -107,6 +108,8 @@ def status(options: Options) -> None:
         rows["Agent"] = f"{__version__}, not running. Start it with `snippbot-device start`."
         if link and link.problem:
             rows["Last"] = link.problem
+    from snippbot_agent.service import installed_service
+
     if service := installed_service(paths):
         rows["Service"] = str(service.file)
     elif sys.platform != "win32":

@@ -1,4 +1,5 @@
-"""The commands, one module for each family. Every module here is loaded; optional libraries are imported on use.
+"""The commands, one module for each family. Every module here is loaded; what is optional or large is imported on
+use, to keep an idle agent small.
 
 A package adds its own with these names, from a module listed in the `snippbot_agent.commands` entry point group.
 """

@@ -20,7 +20,6 @@ from snippbot_agent.protocol.limits import CHUNK_BYTES, OUTPUT_BYTES
 from snippbot_agent.protocol.log import Channel
 from snippbot_agent.support.threads import in_thread
 from snippbot_agent.support.transfer.disk import explain, open_plain, require_plain, stat_or_none
-from snippbot_agent.support.transfer.draft import Draft
 
 READ = "filesystem.read"
 WRITE = "filesystem.write"
@@ -105,6 +104,8 @@ def write_file(command: WriteFile, job: JobContext) -> dict[str, Any]:
             with path.open("ab") as file:
                 file.write(command.content)
         else:
+            from snippbot_agent.support.transfer.draft import Draft
+
             with contextlib.closing(Draft(str(path), mode=0o600 if old else 0o666)) as draft:
                 draft.write(command.content)
                 draft.commit(old, stat.S_IMODE(old.st_mode) & 0o777 if old else None)

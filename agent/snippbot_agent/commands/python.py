@@ -14,7 +14,6 @@ from snippbot_agent.protocol.names import checked_name
 from snippbot_agent.protocol.values import packed_size
 from snippbot_agent.sessions.arguments import Cwd, Env, Pty, Secrets, Session, Stdin, cell_for
 from snippbot_agent.sessions.cell import Cell
-from snippbot_agent.sessions.python import DEFAULT_INTERPRETER, OneCellPython, Python, find_interpreter
 from snippbot_agent.sessions.records import Record
 from snippbot_agent.sessions.roster import Roster, lane_of
 
@@ -55,6 +54,8 @@ async def python(command: RunPython, job: JobContext) -> Exit:
 
 
 async def _run(command: RunPython, cell: Cell) -> Exit:
+    from snippbot_agent.sessions.python import DEFAULT_INTERPRETER, OneCellPython, Python, find_interpreter
+
     named = command.interpreter.strip()
     if not command.session:
         program = find_interpreter(named or DEFAULT_INTERPRETER, cell)

@@ -10,7 +10,6 @@ from msgspec import Meta
 from snippbot_agent.commands import CommandError, Contract, JobContext, handles
 from snippbot_agent.ports.finding import attached_ports
 from snippbot_agent.ports.rack import Rack
-from snippbot_agent.ports.streaming import Streams
 from snippbot_agent.protocol.log import Channel
 from snippbot_agent.protocol.rows import SerialPortRow
 from snippbot_agent.protocol.serial import OpenPort
@@ -173,4 +172,6 @@ async def close_serial(command: CloseSerial, job: JobContext) -> None:
 @handles(StreamSerial)
 async def stream_serial(command: StreamSerial, job: JobContext) -> None:
     port = job.device.service(Rack).recording(command.recording)
+    from snippbot_agent.ports.streaming import Streams
+
     await job.device.service(Streams).serve(job.pipe, port, command.writer, command.offset)

@@ -12,7 +12,6 @@ from snippbot_agent.jobs.process import job_environment, run_process, working_fo
 from snippbot_agent.jobs.terminal import TERMINAL_VARIABLES, run_on_terminal
 from snippbot_agent.protocol.names import checked_name
 from snippbot_agent.sessions.arguments import Cwd, Env, Pty, Secrets, Session, Stdin, cell_for
-from snippbot_agent.sessions.bash import Bash
 from snippbot_agent.sessions.records import Record
 from snippbot_agent.sessions.roster import Roster, lane_of
 from snippbot_agent.support.system import system
@@ -58,6 +57,8 @@ async def _alone(command: Shell, job: JobContext) -> Exit:
 async def _in_session(command: Shell, job: JobContext) -> Exit:
     name, cell = checked_name(command.session, "session name"), cell_for(job, command.script, command)
     cell.login = command.login
+    from snippbot_agent.sessions.bash import Bash
+
     return await job.device.service(Roster).run(name, Record("shell", "bash"), cell, lambda id: Bash(id, cell))
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import time
-import unicodedata
 from typing import Annotated
 
 from msgspec import Meta
@@ -41,6 +40,8 @@ def checked_name(name: str, what: str = "device name") -> str:
 
 def name_from(text: str) -> str:
     """A valid device name close to `text`, such as a host name with spaces or accents."""
+    import unicodedata
+
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", plain).strip(".-")[:56]
     return name if name and name.lower() != "all" else "device"

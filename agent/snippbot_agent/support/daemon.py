@@ -61,8 +61,10 @@ class Daemon:
 
     def launch(self, command: Sequence[str], ready: Callable[[], bool], env: dict[str, str] | None = None) -> None:
         """Start `command` in the background and wait until it, or one that beat it to the lock, is ready."""
-        with tempfile.TemporaryFile() as errors:
-            system.spawn_detached(command, errors, env)
+        # In turns: a surplus process, slow to start, could take the lock after the daemon was stopped on purpose.
+        with FileLock(f"{self.lock_file}.launch", mode=0o600), tempfile.TemporaryFile() as errors:
+            if not ready():
+                system.spawn_detached(command, errors, env)
             deadline = time.monotonic() + 60
             while not ready():
                 failed = os.fstat(errors.fileno()).st_size and not self.is_running()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import mmap
 import os
 import resource
 import shutil
@@ -30,7 +31,7 @@ JOB_ENVIRONMENT = {"PYTHONUNBUFFERED": "1"}
 _BASH = shutil.which("bash") or "/bin/sh"
 # A Mac's users keep their PATH, Homebrew's included, in ~/.zprofile.
 _LOGIN_SHELL = "/bin/zsh" if sys.platform == "darwin" and os.environ.get("SHELL", "zsh").endswith("zsh") else _BASH
-_read_buffer = memoryview(bytearray(MIB))
+_read_buffer = memoryview(mmap.mmap(-1, MIB, mmap.MAP_PRIVATE))  # takes no memory until it is used
 
 
 def clock() -> float:

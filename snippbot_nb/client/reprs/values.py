@@ -13,6 +13,7 @@ import msgspec
 from snippbot_agent.protocol.errors import InvalidInput
 from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.protocol.log import Attachment
+from snippbot_agent.protocol.tables import TABLE_TYPE, ShownFrame
 from snippbot_nb.client.reprs import markup
 from snippbot_nb.client.reprs.screen import clean
 from snippbot_nb.client.result import Result, is_table
@@ -23,7 +24,6 @@ _CELL_CHARACTERS = 120
 _TEXT_CHARACTERS = 20_000
 _PICTURE_BYTES = 6 * MIB  # as base64, under what Jupyter's proxy carries in one message
 _NUMBER = re.compile(r"|-?\d+(\.\d*)?(e[-+]?\d+)?|NaN|<NA>|\.\.\.")
-_FRAME_TYPE = "application/vnd.snippbot.table+json"
 _SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
 
 
@@ -75,16 +75,6 @@ class Picture:
 
     def text(self) -> str:
         return f"[{self.caption}{': ' * bool(self.caption)}{_describe(self.attachment)}]"
-
-
-class _Frame(msgspec.Struct):
-    """A DataFrame that a device has cut short and turned into text."""
-
-    columns: list[str]
-    index: list[str]
-    index_name: str
-    rows: list[list[str]]
-    shape: tuple[int, int]
 
 
 Value = Table | Text | Picture
@@ -156,14 +146,14 @@ def _attachments(results: Sequence[Result], fleet: bool) -> Iterator[Value]:
 
 
 def _has_frame(result: Result) -> bool:
-    return any(attachment.media_type == _FRAME_TYPE for attachment in result.attachments)
+    return any(attachment.media_type == TABLE_TYPE for attachment in result.attachments)
 
 
 def _frame(attachment: Attachment, device: str) -> Table | None:
-    if attachment.media_type != _FRAME_TYPE:
+    if attachment.media_type != TABLE_TYPE:
         return None
     try:
-        frame = msgspec.json.decode(attachment.content, type=_Frame)
+        frame = msgspec.json.decode(attachment.content, type=ShownFrame)
     except (ValueError, RecursionError):
         return None
     if len(frame.index) != len(frame.rows) or any(len(row) != len(frame.columns) for row in frame.rows):

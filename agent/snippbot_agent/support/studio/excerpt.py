@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from snippbot_agent.protocol.limits import KIB, MIB
 from snippbot_agent.protocol.log import HEADER, Attachment, Channel, LogParser
 from snippbot_agent.protocol.studio import Attached, Tail
+from snippbot_agent.protocol.tables import TABLE_TYPE
 
 Read = Callable[[int], Awaitable[bytes]]
 """The block of a log that starts at an offset; nothing at its end."""
@@ -13,7 +14,6 @@ Read = Callable[[int], Awaitable[bytes]]
 VALUE_BYTES = 6 * MIB  # as base64, this still fits through Jupyter's proxy
 # No SVG: it can hold script.
 PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_FRAME_TYPE = "application/vnd.snippbot.table+json"
 _MOST_ATTACHMENTS = 100
 _SMALL_BLOCK_BYTES = 16 * KIB
 
@@ -79,7 +79,7 @@ class Excerpt:
     def _keep(self, attached: Attached, content: bytes) -> None:
         if attached.media_type in PICTURE_TYPES:
             attached.picture = content
-        elif attached.media_type == _FRAME_TYPE:
+        elif attached.media_type == TABLE_TYPE:
             self.frames.append((attached, content))
         else:
             return

@@ -10,19 +10,12 @@ import msgspec
 from snippbot_agent.protocol.lifecycle import JobRecord
 from snippbot_agent.protocol.limits import KIB
 from snippbot_agent.protocol.studio import JobView, Sheet
+from snippbot_agent.protocol.tables import ShownFrame
 from snippbot_agent.support.studio.excerpt import VALUE_BYTES, Excerpt, Read
 
 TAIL_BYTES = 64 * KIB
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 200, 30, 300
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-
-
-class _Frame(msgspec.Struct):
-    columns: list[str]
-    index: list[str]
-    index_name: str
-    rows: list[list[str]]
-    shape: tuple[int, int]
 
 
 async def view_of(record: JobRecord, read: Read, start: int, end: int) -> JobView:
@@ -57,7 +50,7 @@ def sheet_of(data: bytes) -> Sheet:
 
 def _frame_sheet(content: bytes) -> Sheet | None:
     try:
-        frame = msgspec.json.decode(content, type=_Frame)
+        frame = msgspec.json.decode(content, type=ShownFrame)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     lines = [(frame.index_name, frame.columns), *zip(frame.index[:_ROWS], frame.rows, strict=False)]
