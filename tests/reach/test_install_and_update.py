@@ -182,6 +182,8 @@ def test_a_broken_update_falls_back_and_a_good_one_stays(installed, pi):
     (pi.home / "go").touch()
     assert hub.job(job.id).wait().ok
     wait_until(lambda: version_of(pi) == "7.2", 180)
+    # It is made permanent just after that login.
+    wait_until(lambda: any(pi.paths.folder.glob("venv/lib/*/site-packages/snippbot_agent_update.pth")))
     assert pi.device.shell("echo $PPID; snippbot-device --version").stdout.split()[::3] == [str(pid), "7.2"]
 
     pi.run("snippbot-device stop && snippbot-device start")
