@@ -96,8 +96,7 @@ class Lab:
             self.page = browser.new_page(viewport={"width": 1100, "height": 900}, device_scale_factor=scale)
             self.page.set_default_timeout(PATIENCE * 500)
             self.outside_requests = record_outside_requests(self.page)
-            self.page.goto(f"{self.url}lab?token={self.token}")
-            self.wait_loaded()
+            self.load_page()
         except BaseException:
             self.__exit__()
             raise
@@ -140,7 +139,9 @@ class Lab:
             return json.loads(next(folder.glob("runtime/jpserver-*.json")).read_text())
         return None
 
-    def wait_loaded(self):
+    def load_page(self):
+        """Each time in a new workspace: JupyterLab saves its layout late, and would bring closed notebooks back."""
+        self.page.goto(f"{self.url}lab/workspaces/test-{next(self._numbers)}?token={self.token}")
         self.page.wait_for_function("() => window.jupyterapp")
         self.page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
@@ -177,13 +178,17 @@ class Lab:
 
 
 class Notebook:
-    """An open notebook. Cells count from 0; `cell` and `output` are Playwright locators."""
+    """An open notebook. Cells count from 0; `panel`, `cell` and `output` are Playwright locators."""
 
     def __init__(self, lab, path, kernel):
         self.lab, self.page, self.path = lab, lab.page, path
+        self.panel = self.page.locator(f".jp-NotebookPanel[data-path='{path.name}']")
+        self._open(kernel)
+
+    def _open(self, kernel):
         choice = {"kernel": {"name": "python3"}} if kernel else {"kernelPreference": {"shouldStart": False}}
-        lab.command("docmanager:open", path=path.name, factory="Notebook", **choice)
-        self._js("await panel.context.ready; await panel.revealed")
+        self.lab.command("docmanager:open", path=self.path.name, factory="Notebook", **choice)
+        self._js("panel.node.dataset.path = value; await panel.context.ready; await panel.revealed", self.path.name)
         if kernel:
             self._js("await panel.sessionContext.ready; await panel.sessionContext.session.kernel.info")
 
@@ -192,7 +197,7 @@ class Notebook:
         return self.page.evaluate(f"async value => {{ const panel = {find}; {body} }}", value)
 
     def cell(self, number):
-        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell").nth(number)
+        return self.panel.locator(".jp-Cell").nth(number)
 
     def output(self, number):
         return self.cell(number).locator(".jp-Cell-outputArea")
@@ -251,10 +256,8 @@ class Notebook:
     def reload(self):
         """Save, and load the page again. The kernel runs on."""
         self.save()
-        self.page.goto(f"{self.lab.url}lab/tree/{self.path.name}")
-        self.lab.wait_loaded()
-        self.cell(0).wait_for()
-        self._js("await panel.sessionContext.ready")
+        self.lab.load_page()
+        self._open(kernel=True)
 
     def screenshot(self, path, number=None):
         """A PNG of one cell with its output, or of the window."""

@@ -97,7 +97,7 @@ def test_a_saved_notebook_shows_the_result_and_holds_no_secret(lab, notebook):
     for secret in ("hunter2", "swordfish", long_code):
         assert secret not in json.dumps(saved) + state
     panel.get_by_role("button", name="Void it").click()
-    with lab.open(saved, kernel=False):
-        stills = lab.page.locator(".snb-still:visible")
+    with lab.open(saved, kernel=False) as reopened:
+        stills = reopened.panel.locator(".snb-still:visible")
         expect(stills).to_contain_text(["rig-0", "exit code 0", MARKUP])
         expect(stills.nth(1).locator("pre")).to_have_text(f"{MARKUP} 7")
