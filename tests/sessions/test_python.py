@@ -123,6 +123,38 @@ child = subprocess.Popen("read x; echo late; echo late >&2", shell=True, stdin=s
         assert (following.stdout, following.stderr) == ("out\n", "err\n"), code
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "threading.Thread(target=work).start()",
+        "pool.apply_async(work)",
+        "pool.apply_async(go.wait, callback=work)",
+        "pool.map_async(func=work, iterable=[1])",
+        "pool.imap_unordered(work, [1])",
+    ],
+)
+def test_what_a_leftover_thread_writes_or_starts_stays_out_of_later_cells(py, start):
+    py(f"""
+import os, pickle, subprocess, sys, threading
+from multiprocessing.pool import ThreadPool
+pool, go, done, got = ThreadPool(1), threading.Event(), threading.Event(), []
+def work(*_):
+    go.wait()
+    print("printed", flush=True)
+    os.write(1, b"written\\n")
+    subprocess.run(["echo", "inherited"])
+    subprocess.run(["echo", "passed"], stdout=sys.stdout)
+    got.append(os.waitstatus_to_exitcode(os.system("echo system >&2; exit 3")))
+    got.append(subprocess.check_output(["echo", "captured"]))
+    done.set()
+{start};
+""")
+    later = py("go.set(); done.wait(); got")
+    assert (later.stdout, later.stderr) == ("[3, b'captured\\n']\n", "")
+    own = py("pool.map(work, [1]); pickle.loads(pickle.dumps(os.system)) is os.system")
+    assert (own.stdout, own.stderr) == ("printed\nwritten\ninherited\npassed\nTrue\n", "system\n")
+
+
 def test_without_a_session_it_ends_as_a_script_does(pi, tmp_path):
     code = f"""
 import atexit, subprocess, threading

@@ -13,7 +13,7 @@ from typing import Any
 from snippbot_agent.protocol import values
 from snippbot_agent.worker import display, execution, interrupts, ownership
 from snippbot_agent.worker.replies import Replies, Reply
-from snippbot_agent.worker.stdio import Stdio, open_outlet
+from snippbot_agent.worker.stdio import Stdio, keep_leftovers_out, open_outlet
 
 _BLOCK_BYTES = 512 * 1024
 
@@ -47,6 +47,7 @@ class Worker:
         self._cells = ownership.begin_cell()
         if self._cells == 1 and not request["last"]:
             ownership.follow_threads()
+            keep_leftovers_out()
         self._stdio.attach(*request["streams"], pty=request["pty"])
         self._replies = replies = Replies(open_outlet(request["replies"]))
         interrupts.reset()

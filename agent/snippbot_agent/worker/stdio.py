@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import sys
+from functools import wraps
 from typing import Any
 
 from snippbot_agent.worker.ownership import in_present_cell
@@ -15,7 +16,7 @@ if sys.platform == "win32":
 else:
     from snippbot_agent.support.posix_outlet import open_outlet, take_terminal
 
-__all__ = ["Stdio", "open_outlet"]
+__all__ = ["Stdio", "keep_leftovers_out", "open_outlet"]
 
 
 class Stdio:
@@ -42,6 +43,35 @@ class Stdio:
                 stream.flush()
         for fd in (0, 1, 2):
             _move(os.open(os.devnull, os.O_RDWR), fd)
+
+
+def keep_leftovers_out() -> None:
+    """Descriptors are shared by all threads, so an earlier cell's must not write to them or hand them to a program."""
+    import subprocess
+
+    plain_write, plain_system, plain_init = os.write, os.system, subprocess.Popen.__init__
+
+    @wraps(plain_write)
+    def write(fd: int, data: Any) -> int:
+        return memoryview(data).nbytes if fd in (1, 2) and not in_present_cell() else plain_write(fd, data)
+
+    @wraps(plain_system)
+    def system(command: Any) -> int:
+        if in_present_cell():
+            return plain_system(command)
+        code = subprocess.call(command, shell=True)
+        return code if sys.platform == "win32" else code << 8 if code >= 0 else -code
+
+    @wraps(plain_init)
+    def init(process: Any, *args: Any, **options: Any) -> None:
+        if not in_present_cell():
+            for name in ("stdin", "stdout", "stderr")[max(0, len(args) - 3) :]:
+                if options.get(name) in (None, 0, 1, 2, sys.stdin, sys.stdout, sys.stderr):
+                    options[name] = subprocess.DEVNULL
+        plain_init(process, *args, **options)
+
+    write.__module__ = system.__module__ = "os"  # where pickle will look for them
+    os.write, os.system, subprocess.Popen.__init__ = write, system, init  # type: ignore[method-assign, assignment]
 
 
 class _Descriptor(io.FileIO):
