@@ -182,6 +182,21 @@ def memory_growth(processes: Mapping[str, psutil.Process]) -> Iterator[dict[str,
         watcher.join()
 
 
+def wait_for(condition: Callable[[], Any], patience_s: float = 400) -> Any:
+    """Asks seldom, so as not to load what is being measured."""
+    deadline = time.monotonic() + patience_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.25)
+    return value
+
+
+def seconds_taken(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
 def _quartiles(times: list[float]) -> tuple[float, float]:
     low, _, high = statistics.quantiles(times, n=4, method="inclusive") if len(times) > 1 else times * 3
     return low, high

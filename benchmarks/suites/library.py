@@ -11,8 +11,7 @@ from contextlib import closing
 from itertools import pairwise
 
 import snippbot_nb as snb
-from benchmarks.harness import Bench, memory_growth
-from benchmarks.suites.scale import seconds_taken, wait_for
+from benchmarks.harness import Bench, memory_growth, seconds_taken, wait_for
 from snippbot_nb.home import HubHome
 
 START_UP = """

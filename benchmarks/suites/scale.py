@@ -7,12 +7,10 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import snippbot_nb as snb
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, seconds_taken, wait_for
 from snippbot_nb.hub.database import Database
 from snippbot_nb.hub.devices import Devices
 from snippbot_nb.hub.tables import MIGRATIONS
@@ -76,17 +74,3 @@ async def register(database: Path, count: int) -> list[str]:
     tokens = [devices.add(f"sim-{number}", [f"rack-{number // 100}"])[1] for number in range(count)]
     await db.close()
     return tokens
-
-
-def wait_for(condition: Callable[[], Any], patience_s: float = 400) -> Any:
-    deadline = time.monotonic() + patience_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.25)
-    return value
-
-
-def seconds_taken(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started

@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 import contextlib
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
@@ -15,9 +15,10 @@ from snippbot_agent.protocol.lifecycle import JobRecord, State
 from snippbot_agent.protocol.log import Channel, LogParser, Piece
 from snippbot_agent.support.pipe import Pipe
 from snippbot_nb.client import waiting
+from snippbot_nb.client.by_device import ByDevice
 from snippbot_nb.client.errors import DeviceOffline, HubUnavailable, WaitTimedOut
 from snippbot_nb.client.feed import Feed
-from snippbot_nb.client.result import FleetResults, Result, by_name
+from snippbot_nb.client.result import FleetResults, Result
 from snippbot_nb.client.shown import Shown
 from snippbot_nb.client.times import Duration, seconds
 from snippbot_nb.client.waiting import Progress
@@ -152,49 +153,40 @@ class Job(Shown):
         return f"<Job {self.id}: {record.command} on {record.device}, {stage}>"
 
 
-class FleetJobs(Shown, Mapping[str, Job]):
+class FleetJobs(Shown, ByDevice[Job]):
     """Each device's Job, by name."""
 
     # By identity, unlike a Mapping: asyncio.gather hashes what it awaits.
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, jobs: Iterable[Job]) -> None:
-        self._jobs = {job.device: job for job in jobs}
-
-    def __getitem__(self, name: str) -> Job:
-        return by_name(self._jobs, name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._jobs)
-
-    def __len__(self) -> int:
-        return len(self._jobs)
+        super().__init__({job.device: job for job in jobs})
 
     @property
     def state(self) -> State:
-        states = {job.state for job in self._jobs.values()}
+        states = {job.state for job in self._entries.values()}
         return states.pop() if len(states) == 1 else "in_progress"
 
     def wait(
         self, timeout: Duration | None = None, *, check: bool = True, progress: Progress | None = None
     ) -> FleetResults:
-        wait_for_output(list(self._jobs.values()), progress, timeout)
+        wait_for_output(list(self._entries.values()), progress, timeout)
         return self.results(check=check)
 
     def results(self, *, check: bool) -> FleetResults:
         """The results of jobs that have been waited for."""
-        results = FleetResults(map(Result, self._jobs.values()))
+        results = FleetResults(map(Result, self._entries.values()))
         return results.check() if check else results
 
     def stream(self) -> Iterator[Output]:
         """Every device's output as it arrives; each piece has a `.device`."""
-        return _stream(list(self._jobs.values()))
+        return _stream(list(self._entries.values()))
 
     def cancel(self) -> None:
-        cancel_all(list(self._jobs.values()))
+        cancel_all(list(self._entries.values()))
 
     def __await__(self) -> Generator[Any, None, FleetResults]:
-        yield from _wait_without_blocking(list(self._jobs.values())).__await__()
+        yield from _wait_without_blocking(list(self._entries.values())).__await__()
         return self.results(check=True)
 
     def __repr__(self) -> str:

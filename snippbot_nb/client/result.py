@@ -3,14 +3,15 @@
 import io
 import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from snippbot_agent.protocol import log
-from snippbot_agent.protocol.errors import InvalidInput, LimitExceeded, NotFound, suggest
+from snippbot_agent.protocol.errors import InvalidInput, LimitExceeded
 from snippbot_agent.protocol.lifecycle import EXIT_CANNOT_START, Status
 from snippbot_agent.protocol.log import Attachment, Channel
+from snippbot_nb.client.by_device import ByDevice
 from snippbot_nb.client.errors import CommandFailed, FleetFailed
 from snippbot_nb.client.shown import Shown
 from snippbot_nb.client.values import FleetValues, pulled
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
     from snippbot_nb.client.job import Job
 
-T = TypeVar("T")
 _REPR_CHARACTERS = 2000
 
 
@@ -144,33 +144,24 @@ class Result(Shown):
             ) from None
 
 
-class FleetResults(Shown, Mapping[str, Result]):
+class FleetResults(Shown, ByDevice[Result]):
     """Each device's Result, by name, in the fleet's order."""
 
     def __init__(self, results: Iterable[Result]) -> None:
-        self._results = {result.device: result for result in results}
-
-    def __getitem__(self, name: str) -> Result:
-        return by_name(self._results, name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)
+        super().__init__({result.device: result for result in results})
 
     @property
     def ok(self) -> bool:
-        return all(result.ok for result in self._results.values())
+        return all(result.ok for result in self._entries.values())
 
     @cached_property
     def values(self) -> FleetValues:
         """The pulled variables, by name. Called, it gives the Results, as in any mapping."""
-        return FleetValues(self._results)
+        return FleetValues(self._entries)
 
     @property
     def failed(self) -> "FleetResults":
-        return FleetResults(result for result in self._results.values() if not result.ok)
+        return FleetResults(result for result in self._entries.values() if not result.ok)
 
     def check(self) -> "FleetResults":
         """Raise FleetFailed unless the job succeeded everywhere."""
@@ -184,7 +175,7 @@ class FleetResults(Shown, Mapping[str, Result]):
 
         columns = ["device", "status", "exit_code", "duration", "stdout", "stderr", "error"]
         rows = []
-        for result in self._results.values():
+        for result in self._entries.values():
             row = {column: getattr(result, column) for column in columns}
             data = (
                 result.data if isinstance(result.data, dict) else {} if result.data is None else {"data": result.data}
@@ -198,21 +189,11 @@ class FleetResults(Shown, Mapping[str, Result]):
         """Each device's heartbeats while its job ran."""
         from snippbot_nb.client.features.metrics import metrics_during
 
-        return metrics_during([result.job for result in self._results.values()], **options)
+        return metrics_during([result.job for result in self._entries.values()], **options)
 
     def __repr__(self) -> str:
         failures = [f"  {result.summary()}" for result in list(self.failed.values())[:10]]
         return "\n".join([f"<FleetResults: {len(self) - len(self.failed)} of {len(self)} succeeded>", *failures])
-
-
-class _NoSuchName(NotFound, KeyError):
-    __str__ = Exception.__str__
-
-
-def by_name(entries: Mapping[str, T], name: str) -> T:
-    if name not in entries:
-        raise _NoSuchName(f"{name!r} is not in this fleet. {suggest(str(name), entries)}")
-    return entries[name]
 
 
 def is_table(data: object) -> bool:

@@ -13,9 +13,10 @@ from snippbot_agent.protocol.limits import DEFAULT_TIMEOUT_S
 from snippbot_agent.protocol.names import new_id
 from snippbot_agent.protocol.schema import CommandSpec
 from snippbot_nb.client import submission
+from snippbot_nb.client.by_device import ByDevice
 from snippbot_nb.client.feed import Feed, OutputStore
 from snippbot_nb.client.job import FleetJobs, Job
-from snippbot_nb.client.result import FleetResults, Result, by_name
+from snippbot_nb.client.result import FleetResults, Result
 from snippbot_nb.client.shown import Shown
 from snippbot_nb.client.submission import Order
 from snippbot_nb.client.times import Duration
@@ -125,7 +126,7 @@ class FleetBase(Target):
         return map(self._device, self.records)
 
     def __getitem__(self, name: str) -> "Device":
-        return self._device(by_name({record.name: record for record in self.records}, name))
+        return self._device(ByDevice({record.name: record for record in self.records})[name])
 
     @property
     def names(self) -> list[str]:
