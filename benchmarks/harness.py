@@ -68,8 +68,9 @@ class Bench:
 
     def start_agent(self, name: str, code: str, address: str) -> snb.testing.LocalAgent:
         agent = self.hub.new_agent(name, config=DEFAULTS)
-        # As bare as an SSH session's, since bash starts more slowly with many variables and a locale.
+        # Like an SSH session's, since bash starts more slowly with many variables, with a locale, or without SHELL.
         agent.env = {key: value for key, value in agent.env.items() if key in ("HOME", "PATH", *self.hub.env)}
+        agent.env["SHELL"] = "/bin/bash"
         agent.pair(code, address)
         agent.start()
         return agent
