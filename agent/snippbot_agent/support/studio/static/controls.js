@@ -107,7 +107,7 @@ function pairs(values) {
     return [name, isText(values) ? item : (toNumber(item) ?? null)];
   };
   const control = typed(area(1), format, (text) => Object.fromEntries(filledLines(text).map(parseLine)));
-  return { ...control, example: "NAME=value, one on each line" };
+  return { ...control, example: "NAME=value per line" };
 }
 
 function json() {
