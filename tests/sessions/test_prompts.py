@@ -64,6 +64,14 @@ def test_a_secret_lingers_in_no_shell_session_and_no_file(hub, sh):
         assert not [file for file in folder.rglob("*") if file.is_file() and b"s3cret" in read_if_there(file)]
 
 
+def test_tracing_shows_the_cell_and_not_the_values_that_it_was_given(sh):
+    sh("set -x")
+    traced = sh("echo traced", env={"KEY": "private"}, secrets={"PW": "it's quoted"}, cwd="/")
+    assert traced.stderr == "++ echo traced\n"
+    assert sh("set +x").stderr == "++ set +x\n"
+    assert sh("echo quiet").stderr == ""
+
+
 def read_if_there(file):
     try:
         return file.read_bytes()

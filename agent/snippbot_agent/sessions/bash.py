@@ -57,6 +57,7 @@ class Bash(Interpreter):
             steps.append("\\builtin shopt -s extglob")
         if self._exits_on_error or _SETS_OPTIONS.search(script):  # where a syntax error would end the shell
             steps.append(f"{self._bash} -O extglob -n {path} {errors}")
+        steps.append("__snb_trace")
         output = "1<>" if cell.pty else ">"  # a terminal becomes /dev/tty only when opened for reading
         # Last in the list, since bash ignores `set -e` anywhere else.
         steps.append(f"\\builtin . {path} <{quote(streams.stdin)} {output}{quote(streams.stdout)} {errors}")

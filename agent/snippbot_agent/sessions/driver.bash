@@ -3,7 +3,7 @@
 set +o history
 unset HISTFILE TMOUT MAILCHECK PROMPT_COMMAND
 PS1= PS2=
-__snb_id=$SNIPPBOT_SESSION_ID __snb_errexit= __snb_status= __snb_secrets=() __snb_background=
+__snb_id=$SNIPPBOT_SESSION_ID __snb_errexit= __snb_xtrace= __snb_status= __snb_secrets=() __snb_background=
 
 # The arguments name the variables that only this cell may see.
 __snb_begin() {
@@ -11,6 +11,11 @@ __snb_begin() {
     builtin echo "$__snb_id started"
     if [[ $__snb_errexit ]]; then builtin set -e; fi
     __snb_errexit=
+}
+
+# `set -x` is off between cells, or it would print the next one's variables and secrets as they are set.
+__snb_trace() {
+    if [[ $__snb_xtrace ]]; then __snb_xtrace= && builtin set -x; fi
 }
 
 # `set -e` is off from a failure until the next cell, or the failure would end the shell.
@@ -22,7 +27,8 @@ __snb_give_up() {
 
 __snb_end() {
     __snb_give_up $?
-    builtin set +o history
+    if [[ $- == *x* ]]; then __snb_xtrace=x; fi
+    builtin set +x +o history
     builtin unset -v ${__snb_secrets[@]+"${__snb_secrets[@]}"}
     builtin local children=
     if [[ ${!:-} != "$__snb_background" ]]; then __snb_background=$! children="$! $(builtin jobs -p)"; fi
