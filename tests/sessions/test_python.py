@@ -29,6 +29,12 @@ def test_a_session_keeps_its_namespace_and_shows_the_last_expression(pi, py, ses
     assert py("input()").error.startswith("EOFError")
 
 
+def test_postponed_annotations_are_off_until_a_cell_asks_and_then_stay_on(py):
+    assert py("def f(x: int): pass\nf.__annotations__").stdout == "{'x': <class 'int'>}\n"
+    py("from __future__ import annotations")
+    assert py("def f(x: Later): pass\nf.__annotations__").stdout == "{'x': 'Later'}\n"
+
+
 def test_an_exception_shows_the_cells_lines_and_none_of_ours(py):
     py("def divide(n):\n    return 1 / n")
     result = py("print('before')\ndivide(0)")

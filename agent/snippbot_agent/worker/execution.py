@@ -1,6 +1,7 @@
 """Running a cell's code, and reporting its errors."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import contextlib
@@ -16,6 +17,8 @@ from types import CodeType
 from typing import Any
 
 _CO_COROUTINE = 0x80  # inspect has it, but is slow to import
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+_features = 0  # what earlier cells imported from __future__
 
 
 def execute(code: str, name: str, namespace: dict[str, Any]) -> Any:
@@ -61,7 +64,10 @@ def exit_code(request: SystemExit) -> int:
 
 
 def _compile(source: Any, name: str, mode: str, flags: int = 0) -> Any:
-    return compile(source, name, mode, flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    global _features
+    compiled = compile(source, name, mode, flags | _features | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    _features |= getattr(compiled, "co_flags", 0) & _FUTURE_FLAGS
+    return compiled
 
 
 def _ends_in_semicolon(last: ast.Expr, lines: list[str]) -> bool:
