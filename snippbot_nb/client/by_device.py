@@ -8,7 +8,7 @@ from snippbot_agent.protocol.errors import NotFound, suggest
 T = TypeVar("T")
 
 
-class _NoSuchName(NotFound, KeyError):
+class NotInFleet(NotFound, KeyError):
     __str__ = Exception.__str__
 
 
@@ -20,7 +20,7 @@ class ByDevice(Mapping[str, T]):
 
     def __getitem__(self, name: str) -> T:
         if name not in self._entries:
-            raise _NoSuchName(f"{name!r} is not in this fleet. {suggest(str(name), self._entries)}")
+            raise NotInFleet(f"{name!r} is not in this fleet. {suggest(str(name), self._entries)}")
         return self._entries[name]
 
     def __iter__(self) -> Iterator[str]:

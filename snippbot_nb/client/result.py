@@ -118,6 +118,10 @@ class Result(Shown):
     def stderr_tail(self, size: int = _REPR_CHARACTERS) -> str:
         return _tail(self._pieces(Channel.STDERR), size)
 
+    def __bool__(self) -> bool:
+        """So that `if pi.shell("test -e x", check=False):` means what it says."""
+        return self.ok
+
     def __repr__(self) -> str:
         took = "" if self.duration is None else f" [{self.duration:.3f} s]"
         data = "" if self.data is None else repr(self.data)[:_REPR_CHARACTERS]

@@ -73,7 +73,7 @@ class Order:
             command,
             wire_args,
             timeout_ms,
-            label and label.strip(),
+            None if label is None else str(label).strip(),
             None if queue_for is None else seconds(queue_for, "queue_for"),
             upload,
         )

@@ -125,6 +125,9 @@ class FleetBase(Target):
     def __iter__(self) -> Iterator["Device"]:
         return map(self._device, self.records)
 
+    def __contains__(self, device: object) -> bool:
+        return device in self.names if isinstance(device, str) else device in list(self)
+
     def __getitem__(self, name: str) -> "Device":
         return self._device(ByDevice({record.name: record for record in self.records})[name])
 

@@ -30,7 +30,7 @@ def moment(value: Moment, what: str, now: float) -> float:
     try:
         return datetime.fromisoformat(str(value).strip()).timestamp()
     except ValueError:
-        ago = _parse_duration(value)
+        ago = _parse_duration(value.strip().lower().removesuffix("ago") if isinstance(value, str) else value)
     # A number that large is a Unix time, not thirty years of seconds.
     if ago is None or not 0 <= ago < math.inf:
         raise InvalidInput(

@@ -97,7 +97,10 @@ def _spec(command: str, specs: Mapping[str, CommandSpec], verbs: Sequence[str], 
     spec = specs.get(command) or specs.get(command.lower().replace("-", "_"))
     if not spec:
         offered = [name for name, each in specs.items() if not each.piped]
-        raise NotFound(f"{who} has no command {command!r}. {suggest(command, [*offered, *verbs])}")
+        raise NotFound(
+            f"{who} has no command {command!r}. {suggest(command, [*offered, *verbs], most=6)} "
+            "`%remote commands` lists them, and `%remote shell -- PROGRAM` runs any program."
+        )
     if spec.piped:
         raise InvalidInput(f"{spec.name} streams its data, so it is called through its method on a device.")
     return spec

@@ -1,5 +1,6 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
+from types import MappingProxyType
 
 import pandas as pd
 import pytest
@@ -33,6 +34,24 @@ def test_targets(lab, target, names):
     assert lab.fleet(target).names == names
 
 
+def test_rows_of_a_frame_are_a_target(lab):
+    fleet = lab.fleet(lab.devices().query("online and name != 'reader'"))
+    assert fleet.names == ["pi-1", "pi-2", "pi-10"]
+    assert "pi-1" in fleet and lab.device("pi-1") in fleet
+    assert "off" not in fleet and lab.device("off") not in fleet
+    results = lab.fleet("pi-1,off").shell("true", check=False)
+    assert results["pi-1"] and not results["off"]
+    assert lab.fleet(results.to_frame().query("status != 'success'")).names == ["off"]
+
+
+def test_arguments_as_people_pass_them(lab):
+    result = lab.device("pi-1").shell("echo $A", env=MappingProxyType({"A": 1}), label=7)
+    assert (result.stdout, result.job.label) == ("1\n", "7")
+    assert result.id in set(lab.history(since="1 Hour ago")["id"])
+    with pytest.raises(snb.CommandFailed, match="Pass large values as stdin"):
+        lab.device("pi-1").shell("true", env={"A": "x" * 4_000_000})
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -40,6 +59,9 @@ def test_targets(lab, target, names):
         (lambda hub: hub.fleet("pi-1,nope-*"), snb.NotFound, "No device matches 'nope-"),
         (lambda hub: hub.fleet("tag:lba"), snb.NotFound, "tag:lab"),
         (lambda hub: hub.fleet([]), snb.InvalidInput, "Name a device"),
+        (lambda hub: hub.fleet(hub.devices().head(0)), snb.NotFound, "no rows"),
+        (lambda hub: hub.fleet(hub.devices()[["online"]]), snb.InvalidInput, "`name` column"),
+        (lambda hub: hub.device("pi-1").shell(b"true"), snb.InvalidInput, "must be text, not bytes"),
         (lambda hub: hub.fleet(None), snb.InvalidInput, "A target is"),
         (lambda hub: hub.device(None), snb.InvalidInput, "A target is"),
         (lambda hub: hub.device("pi-*"), snb.InvalidInput, "matches 3 devices"),

@@ -1,6 +1,7 @@
 """Running a program as a job, with its output streamed."""
 
 import asyncio
+import errno
 import fnmatch
 import os
 import re
@@ -98,6 +99,8 @@ def start_process(argv: Sequence[str], **options: Any) -> "subprocess.Popen[byte
     try:
         return system.start_leader(argv, **options)
     except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno == errno.E2BIG:
+            raise CommandError("The variables are too large for the device. Pass large values as stdin.") from None
         raise CommandError(f"Cannot start {argv[0]}: {error}") from None
 
 

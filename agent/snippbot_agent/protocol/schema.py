@@ -5,6 +5,7 @@ It has no references and no patterns, so checking a value against a device's sch
 
 import binascii
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Union
 
@@ -80,8 +81,7 @@ def validate(schema: Schema, value: Any, where: str) -> Any:
         return _decode_binary(value, where)
     types, expected = _PYTHON_TYPES[schema.type]
     if type(value) not in types:
-        given = _PYTHON_TYPES["string"][1] if isinstance(value, str) else type(value).__name__
-        raise InvalidInput(f"{where} must be {expected}, not {given}.")
+        raise InvalidInput(f"{where} must be {expected}, not {_kind_of(value)}.")
     if schema.enum and value not in schema.enum:
         raise InvalidInput(f"{where} must be one of: {', '.join(map(str, schema.enum))}.")
     if isinstance(value, dict):
@@ -98,6 +98,12 @@ def validate(schema: Schema, value: Any, where: str) -> Any:
         if schema.exclusive_maximum is not None and value >= schema.exclusive_maximum:
             raise InvalidInput(f"{where} must be less than {schema.exclusive_maximum:.15g}.")
     return value
+
+
+def _kind_of(value: Any) -> str:
+    if isinstance(value, dict) and value.keys() == {"base64"}:
+        return "bytes"
+    return "text" if isinstance(value, str) else "None" if value is None else type(value).__name__
 
 
 def _validate_union(schema: Schema, value: Any, where: str) -> Any:
@@ -150,7 +156,7 @@ def to_wire(value: Any, where: str) -> Any:
         return {"base64": b64encode(value).decode()}
     if isinstance(value, PathLike | str):
         return str.__str__(fspath(value))
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {str(key): to_wire(item, f"{where}.{key}") for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [to_wire(item, where) for item in value]

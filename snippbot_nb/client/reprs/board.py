@@ -83,7 +83,7 @@ class Board:
         return all(self._transcripts[job.id].ended for job in self.jobs)
 
     def results(self) -> list[Result]:
-        return [result for job in self.jobs if (result := self._transcripts[job.id].result)]
+        return [result for job in self.jobs if (result := self._transcripts[job.id].result) is not None]
 
     def tones(self) -> Counter[Tone]:
         return Counter(self._transcripts[job.id].stage.tone for job in self.jobs)
