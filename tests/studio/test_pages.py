@@ -64,15 +64,9 @@ def page(chromium, studio_hub):
         yield page
 
 
-@pytest.fixture(scope="module")
-def panel_link(studio_hub, start_panel):
-    """Beside a running agent."""
-    return start_panel(studio_hub.agents["rig-1"])[1]
-
-
 @pytest.fixture(scope="module", params=["hub", "agent"])
-def entered(request, studio_hub):
-    link = studio_link(studio_hub) if request.param == "hub" else request.getfixturevalue("panel_link")
+def entered(request, studio_hub, start_panel):
+    link = studio_link(studio_hub) if request.param == "hub" else start_panel(studio_hub.agents["rig-1"])[1]
     return link, *session_of(link)
 
 
@@ -283,7 +277,8 @@ def test_the_agents_panel_runs_unpaired_with_no_hub(chromium, studio_hub, start_
     assert not (agent.paths.folder / "spool-panel").exists()
 
 
-def test_the_agents_panel_runs_a_job_once_and_tells_no_hub(studio_hub, start_panel, panel_link):
+def test_the_agents_panel_runs_a_job_once_and_tells_no_hub(studio_hub, start_panel):
+    start_panel(studio_hub.agents["rig-1"])  # it must work beside the agent, and beside another panel
     site, _ = session_of(start_panel(studio_hub.agents["rig-1"])[1])
     request = {
         "command": "shell",
