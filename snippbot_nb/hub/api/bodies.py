@@ -1,5 +1,6 @@
 """The JSON that the HTTP API takes and gives. Names are camelCase, durations milliseconds, and times ISO 8601."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
@@ -53,7 +54,10 @@ def parse_body(body: bytes, kind: type[T]) -> T:
 
 
 def parse_query(request: web.Request, kind: type[T]) -> T:
-    return _checked("query", kind, lambda: msgspec.convert(dict(request.query), kind, strict=False))
+    query = dict(request.query)
+    if since := query.get("since"):  # the "+" of a time zone arrives as a space unless it was escaped
+        query["since"] = re.sub(r"(:\d\d[.\d]*) (\d\d:?\d\d)$", r"\1+\2", since)
+    return _checked("query", kind, lambda: msgspec.convert(query, kind, strict=False))
 
 
 def _checked(what: str, kind: type[T], parse: Callable[[], T]) -> T:
