@@ -64,6 +64,19 @@ def test_a_secret_lingers_in_no_shell_session_and_no_file(hub, sh):
         assert not [file for file in folder.rglob("*") if file.is_file() and b"s3cret" in read_if_there(file)]
 
 
+@pytest.mark.parametrize("secret", [SECRET, "s3cret'\"", "s3cret\\é", "s3cret\nsecond line"])
+def test_a_secret_is_masked_where_a_program_has_quoted_it(pi, secret):
+    secrets = {"PW": secret}
+    code = "import json, os; pw = os.environ['PW']; print([pw], [pw + '\"'], json.dumps(pw)); {}[pw]"
+    for result in [
+        pi.shell('set -x; : "$PW"', secrets=secrets),
+        pi.shell('echo "$PW"', secrets=secrets, pty=True),
+        pi.python(code, secrets=secrets, check=False),
+    ]:
+        said = result.stdout + result.stderr + result.error
+        assert "********" in said and "s3cret" not in said
+
+
 def test_tracing_shows_the_cell_and_not_the_values_that_it_was_given(sh):
     sh("set -x")
     traced = sh("echo traced", env={"KEY": "private"}, secrets={"PW": "it's quoted"}, cwd="/")

@@ -1,5 +1,6 @@
 """Keeping a job's secrets out of its output."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,16 @@ from snippbot_agent.jobs.context import JobContext
 from snippbot_agent.protocol.log import Channel
 
 MASK = b"********"
+
+
+def spellings(secrets: Iterable[str]) -> list[str]:
+    """Each as it is, and as `set -x`, a terminal, Python's repr and JSON would print it."""
+    found = set()
+    for secret in secrets:
+        found |= {secret, secret.replace("'", r"'\''"), secret.replace("\n", "\r\n")}
+        # repr escapes ' only in text that also holds ".
+        found |= {repr(secret)[1:-1], repr(f'{secret}"')[1:-2], json.dumps(secret)[1:-1]}
+    return sorted(found)
 
 
 class Mask:
@@ -55,7 +66,7 @@ class _MaskedJob(JobContext):
 @contextmanager
 def masking(job: JobContext, secrets: Iterable[str]) -> Iterator[JobContext]:
     """The same job, with `secrets` masked in what is written to it from the event loop."""
-    if not (listed := list(secrets)):
+    if not (listed := spellings(secrets)):
         yield job
         return
     masked = _MaskedJob(job, listed)

@@ -11,6 +11,7 @@ import msgspec
 
 import snippbot_agent
 from snippbot_agent.jobs.context import Exit
+from snippbot_agent.jobs.masking import spellings
 from snippbot_agent.jobs.process import job_environment
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.errors import CommandError
@@ -85,6 +86,7 @@ class Python(Interpreter):
             "cwd": cell.cwd,
             "env": cell.env,
             "secrets": cell.secrets,
+            "to_mask": spellings(cell.secrets.values()),
             "streams": [streams.stdin, streams.stdout, streams.stderr],
             "pty": cell.pty,
             "replies": streams.outlet("replies", on_replies),

@@ -52,7 +52,7 @@ class Worker:
         self._replies = replies = Replies(open_outlet(request["replies"]))
         interrupts.reset()
         replies.send(Reply.STARTED, b".")
-        display.secrets[:] = request["secrets"].values()
+        display.secrets[:] = request["to_mask"]
         ending = {key: display.masked(each) if type(each) is str else each for key, each in self._run(request).items()}
         display.secrets.clear()
         if os.getpid() != self._pid:  # the cell forked, and this is the child
