@@ -29,7 +29,11 @@ def open_outlet(address: str) -> int:
     return os.open(address, os.O_WRONLY)
 
 
-def take_terminal(fd: int) -> None:
+def take_terminal(path: str) -> None:
     """Make it this process's /dev/tty, and outlive its closing."""
     signal.signal(signal.SIGHUP, lambda *_: None)
-    fcntl.ioctl(fd, termios.TIOCSCTTY, 0)
+    fd = os.open(path, os.O_RDWR | os.O_NOCTTY)  # only root may take one that is not open for reading
+    try:
+        fcntl.ioctl(fd, termios.TIOCSCTTY, 0)
+    finally:
+        os.close(fd)

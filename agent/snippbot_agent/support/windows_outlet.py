@@ -31,5 +31,5 @@ def open_outlet(address: str) -> int:
     return msvcrt.open_osfhandle(own, os.O_WRONLY | os.O_NOINHERIT)
 
 
-def take_terminal(fd: int) -> None:
+def take_terminal(path: str) -> None:
     raise OSError("pty is not available on Windows.")

@@ -30,7 +30,7 @@ class Stdio:
         for fd, address in ((1, stdout), (2, stderr)):
             _move(open_outlet(address), fd)
         if pty:
-            take_terminal(1)
+            take_terminal(stdout)
         _move(os.open(stdin, os.O_RDONLY | getattr(os, "O_BINARY", 0)), 0)
         # The same objects as before if possible, since logging handlers keep them.
         self._outputs = [each if _is_open(each) else _output(fd) for fd, each in enumerate(self._outputs, 1)]
