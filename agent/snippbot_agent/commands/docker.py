@@ -15,6 +15,7 @@ from snippbot_agent.commands import SECRET, CommandError, Contract, Exit, JobCon
 from snippbot_agent.jobs.process import job_environment, run_process
 from snippbot_agent.protocol.log import Channel
 from snippbot_agent.protocol.rows import ContainerRow
+from snippbot_agent.support.threads import finish_within
 
 DOCKER = "execution.docker"
 _MARK = "SNIPPBOT_DOCKER_JOB_ID"
@@ -115,9 +116,9 @@ async def docker_exec(command: DockerExec, job: JobContext) -> Exit:
         try:
             return await _run(job, "exec", *user, *flags, container, "sh", "-c", "--", script, stdin=command.stdin)
         except asyncio.CancelledError:
+            ending = _ask(job, "exec", *user, container, "sh", "-c", "--", f"exec 2>&1; {_END_MARKED}", "sh", mark)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_END_PATIENCE_S):
-                    await _ask(job, "exec", *user, container, "sh", "-c", "--", f"exec 2>&1; {_END_MARKED}", "sh", mark)
+                await finish_within(_END_PATIENCE_S, ending)
             raise
 
 

@@ -14,7 +14,7 @@ from snippbot_agent.jobs.tree import JOB_VARIABLE, SESSION_VARIABLE, end_cell, e
 from snippbot_agent.protocol.limits import KILL_AFTER_S
 from snippbot_agent.sessions.cell import Cell, Streams, streams_for
 from snippbot_agent.support.system import system
-from snippbot_agent.support.threads import spawn
+from snippbot_agent.support.threads import finish_within, spawn
 
 _SIGNAL_EVERY_S = 0.1
 _STOP_WITHIN_S = KILL_AFTER_S + 2
@@ -94,8 +94,7 @@ class Interpreter(ABC):
                 return await self._wind_up(self._ending or Exit(self.exit_code or 0))
             except asyncio.CancelledError:
                 try:
-                    async with asyncio.timeout(_STOP_WITHIN_S):
-                        await self._stop_cell(streams, age_s, older)
+                    await finish_within(_STOP_WITHIN_S, self._stop_cell(streams, age_s, older))
                 except TimeoutError:
                     fate = f"a cell did not stop within {_STOP_WITHIN_S:g} s of its cancel or timeout"
                     await self.close(fate, at_once=True)

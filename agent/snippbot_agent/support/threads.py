@@ -34,6 +34,15 @@ def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     return task
 
 
+async def finish_within(seconds: float, clean_up: Coroutine[Any, Any, T]) -> T:
+    """For a task that has been cancelled. Raises TimeoutError.
+
+    In such a task `asyncio.timeout` raises CancelledError on Python 3.11.2, which Debian 12 and Raspberry Pi OS ship.
+    So the clean-up, with any timeouts inside it, gets a task of its own.
+    """
+    return await asyncio.wait_for(asyncio.create_task(clean_up), seconds)
+
+
 def _reap(task: asyncio.Task[Any]) -> None:
     _tasks.discard(task)
     if not task.cancelled() and (error := task.exception()):
