@@ -17,6 +17,7 @@ settings.load_profile("quick")
 
 # Under `pytest &` SIGINT is ignored, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.umask(0o022)  # tests compare the modes of files
 
 
 @pytest.fixture(scope="session", autouse=True)

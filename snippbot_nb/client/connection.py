@@ -71,11 +71,7 @@ class Connection:
         return msgspec.json.decode(self.call_raw(message), type=reply_type)
 
     def call_raw(self, message: Message) -> bytes:
-        reply = self.start_call(message)
-        try:
-            return reply.result()
-        finally:
-            reply.cancel()
+        return loop.result_of(self.start_call(message))
 
     async def acall(self, message: Message, reply_type: type[T]) -> T:
         return msgspec.json.decode(await asyncio.wrap_future(self.start_call(message)), type=reply_type)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from snippbot_agent.protocol.calls import AwaitInvite, CloseInvite, DeviceRecord, InviteRecord
+from snippbot_nb.client import loop
 from snippbot_nb.client.device import Device
 from snippbot_nb.client.errors import WaitTimedOut
 from snippbot_nb.client.shown import Shown
@@ -36,11 +37,9 @@ class Invitation(Shown):
         patience = None if timeout is None else seconds(timeout, "timeout")
         reply = self.hub.connection.start_call(AwaitInvite(self.record.id, self._arrived))
         try:
-            record = msgspec.json.decode(reply.result(patience), type=DeviceRecord)
+            record = msgspec.json.decode(loop.result_of(reply, patience), type=DeviceRecord)
         except TimeoutError:
             raise WaitTimedOut("No device has used the code yet. It is still open, so wait again.") from None
-        finally:
-            reply.cancel()
         if self.record.uses > 1:
             self._arrived += 1
         return Device(self.hub, [record])

@@ -1,11 +1,15 @@
 """The client's own event loop, on a background thread, so that it never touches the user's."""
 
 import asyncio
+import contextlib
+import math
 import os
 import sys
 import threading
+import time
 from _asyncio import Task
 from collections.abc import Coroutine
+from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +17,7 @@ from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.support.memory import reuse_buffers
 
 T = TypeVar("T")
+_SLICE_S = 0.1
 _starting = threading.Lock()
 _running: dict[int, tuple[asyncio.AbstractEventLoop, threading.Thread]] = {}
 
@@ -24,9 +29,20 @@ def background_loop() -> asyncio.AbstractEventLoop:
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` on the background loop and wait for it. An interrupt cancels it."""
-    future = asyncio.run_coroutine_threadsafe(work, background_loop())
+    return result_of(asyncio.run_coroutine_threadsafe(work, background_loop()))
+
+
+def result_of(future: Future[T], timeout_s: float | None = None) -> T:
+    """Wait for it, and cancel it on an interrupt or a TimeoutError.
+
+    In slices, because a wait on a lock sleeps through a Ctrl-C that came just before it, and on Windows through any.
+    """
+    deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
     try:
-        return future.result()
+        while not future.done() and (left := deadline - time.monotonic()) > 0:
+            with contextlib.suppress(TimeoutError):
+                future.exception(min(left, _SLICE_S))
+        return future.result(0)
     finally:
         future.cancel()
 

@@ -12,6 +12,7 @@ from snippbot_agent.protocol.errors import InvalidInput, NotFound, some_of
 from snippbot_agent.protocol.schema import CommandSpec
 from snippbot_nb.client import Device, Fleet, Hub, connect
 from snippbot_nb.client.hub import newest_hub
+from snippbot_nb.client.loop import result_of
 from snippbot_nb.client.selection import Selection, selector
 from snippbot_nb.client.targets import Target
 
@@ -48,10 +49,10 @@ class Context:
         hub, matcher = self.hub(on), None if on is None else selector(on)
         replies = [hub.connection.start_call(call) for call in (ListDevices(matcher), ListCommands(matcher or "all"))]
         try:
-            records = _decode_records(replies[0].result(patience_s))
+            records = _decode_records(result_of(replies[0], patience_s))
             if on is None and len(records) != 1:
                 raise _no_default(records)
-            specs = {spec.name: spec for spec in _decode_specs(replies[1].result(patience_s))}
+            specs = {spec.name: spec for spec in _decode_specs(result_of(replies[1], patience_s))}
         finally:
             for reply in replies:
                 reply.cancel()

@@ -1,9 +1,12 @@
+import _thread
 import os
 import signal
 import socket
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -169,3 +172,13 @@ input()
         folder, *pids = owner.stdout.readline().split()
         owner.kill()
     wait_until(lambda: not os.path.exists(folder) and not any(alive(int(pid)) for pid in pids))
+
+
+def test_an_interrupt_that_does_not_wake_a_wait_still_ends_it(own_hub):
+    # This sets Python's flag and sends no signal, which is all that is left of one that came just before the wait.
+    interrupt = threading.Timer(0.2, _thread.interrupt_main)
+    invitation = own_hub.pair(ttl=60)
+    with pytest.raises(KeyboardInterrupt):
+        interrupt.start()
+        invitation.wait()
+    assert invitation.record.expires_at > time.time()
