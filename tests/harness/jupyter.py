@@ -194,7 +194,10 @@ class Notebook:
 
     def _js(self, body, value=None):
         find = f"[...jupyterapp.shell.widgets('main')].find(each => each.context?.path === '{self.path.name}')"
-        return self.page.evaluate(f"async value => {{ const panel = {find}; {body} }}", value)
+        # Playwright puts no time limit on a script, and pytest's cannot break into it.
+        late = f"new Promise((_, fail) => setTimeout(fail, {PATIENCE * 1000}, Error('JupyterLab did not answer')))"
+        work = f"(async () => {{ const panel = {find}; {body} }})()"
+        return self.page.evaluate(f"value => Promise.race([{work}, {late}])", value)
 
     def cell(self, number):
         return self.panel.locator(".jp-Cell").nth(number)

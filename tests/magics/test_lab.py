@@ -26,10 +26,10 @@ def notebook(lab, hub):
 
 def test_a_cell_runs_and_an_interrupt_stops_run_all(notebook, lab, hub):
     notebook.page.get_by_role("menuitem", name="Run", exact=True).click()
-    notebook.page.get_by_text("Run All Cells", exact=True).click()
+    notebook.page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
     expect(notebook.output(1)).to_contain_text(TEXT)
     expect(notebook.output(2)).to_contain_text("begun")
-    notebook.page.locator("[data-command='notebook:interrupt-kernel']").click()
+    notebook.panel.locator("[data-command='notebook:interrupt-kernel']").click()
     expect(notebook.output(2)).to_contain_text("KeyboardInterrupt: The job was cancelled.")
     assert hub.job("stopped").wait(check=False).status == "cancelled"
     assert notebook.evaluate("print('after' in globals())") == "False\n"
