@@ -51,6 +51,8 @@ def read_file(path: Path, figures: Sequence[str] | None = None, devices: Integer
                 for number in range(file.num_row_groups)
                 if devices is None or _holds_any(file.metadata.row_group(number), devices)
             ]
+            if not groups:
+                return Rows(np.empty(0, np.int64), np.empty(0, np.int64), {})
             table = file.read_row_groups(groups, ["device", "time", *names])
     except FileNotFoundError:
         raise
