@@ -25,6 +25,7 @@ with snb.testing.local_fleet(0, env=dict(SNIPPBOT_NB_LISTEN="*:0", SNIPPBOT_TIME
     assert "--host 10.77.1.1,10.77.2.1" in invitation.command, invitation.command
     agent.pair(invitation.code, invitation.addresses[0])
     agent.start()
+    hub.wait_online(agent)  # at this time scale, an invitation waits only a second for it
     job = invitation.wait().start("shell", script="echo before; until [ -e go ]; do sleep 0.05; done; echo after")
     next(job.stream())
     ip("address del 10.77.1.1/32 dev lo")
