@@ -10,12 +10,14 @@ import time
 from contextlib import closing
 
 import pytest
+from filelock import FileLock
 
 import snippbot_nb as snb
 from harness import wait_until
 from harness.processes import alive, kill_hub
 from harness.relay import Relay
 from snippbot_agent.protocol import limits
+from snippbot_agent.support.daemon import Daemon
 from snippbot_nb.home import HubHome
 from snippbot_nb.hub import listeners
 
@@ -182,3 +184,12 @@ def test_an_interrupt_that_does_not_wake_a_wait_still_ends_it(own_hub):
         interrupt.start()
         invitation.wait()
     assert invitation.record.expires_at > time.time()
+
+
+def test_a_slow_check_for_a_daemon_does_not_pass_for_one(tmp_path):
+    daemon = Daemon("hub", tmp_path / "hub")
+    checking = FileLock(daemon.lock_file, thread_local=False)
+    checking.acquire()
+    threading.Timer(1, checking.release).start()
+    with daemon.claimed():
+        assert daemon.pid() == os.getpid()

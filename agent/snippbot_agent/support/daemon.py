@@ -14,6 +14,9 @@ from snippbot_agent.protocol.errors import SnippbotError
 from snippbot_agent.support.files import write_private
 from snippbot_agent.support.system import system
 
+# `is_running` holds the lock for an instant, which on a busy machine can be a long one.
+_CLAIM_PATIENCE_S = 10
+
 
 class AlreadyRunning(SnippbotError):
     """The daemon's lock is held."""
@@ -28,11 +31,15 @@ class Daemon:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Be the daemon for the length of this block."""
-        lock = FileLock(self.lock_file, mode=0o600)
-        try:
-            lock.acquire(timeout=0.3, poll_interval=0.01)  # `is_running` holds it for an instant
-        except Timeout:
-            raise AlreadyRunning(f"The {self.what} is already running (pid {self.pid()}).") from None
+        lock, deadline = FileLock(self.lock_file, mode=0o600), time.monotonic() + _CLAIM_PATIENCE_S
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.3, poll_interval=0.01)
+            except Timeout:
+                if pid := self.pid():
+                    raise AlreadyRunning(f"The {self.what} is already running (pid {pid}).") from None
+                if time.monotonic() > deadline:
+                    raise AlreadyRunning(self._held_by_stranger()) from None
         try:
             write_private(self.pid_file, f"{os.getpid()}\n".encode(), sync=False)
             yield
@@ -86,7 +93,10 @@ class Daemon:
                 asked = pid
             if time.monotonic() > deadline:
                 if not pid:
-                    raise SnippbotError(f"Another process holds {self.lock_file}. End that process by hand.")
+                    raise SnippbotError(self._held_by_stranger())
                 psutil.Process(pid).kill()
             time.sleep(0.02)
         return asked is not None
+
+    def _held_by_stranger(self) -> str:
+        return f"Another process holds {self.lock_file}. End that process by hand."
