@@ -41,8 +41,9 @@ class _Watched:
         self.recv, self.shutdown, self.close = recv, sock.shutdown, sock.close
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def far(new_stock_agent):
+    """New for each test, since a stock agent waits longer after each drop, however well the link worked between."""
     with snb.testing.local_fleet(0) as hub, RequestHoldingRelay(int(local(hub).rpartition(":")[2])) as relay:
         agent = new_stock_agent(hub, "far").join(f"127.0.0.1:{relay.port}")
         yield SimpleNamespace(hub=hub, relay=relay, home=agent.home, device=agent.device)

@@ -47,7 +47,7 @@ async def refuse_clone(hub: "Core", device: Device, link: DeviceLink) -> None:
 def go_online(hub: "Core", device: Device, link: DeviceLink, agent_has: Collection[str] = ()) -> None:
     if device.link:
         go_offline(hub, device, device.link)
-    device.link = link
+    device.link, device.last_seen = link, time.time()
     hub.online.add(device)
     hub.devices.save(device)
     resume = hub.jobs.resume_offsets(device, agent_has)
