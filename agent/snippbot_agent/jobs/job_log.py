@@ -7,7 +7,7 @@ from pathlib import Path
 
 from snippbot_agent.protocol import limits
 from snippbot_agent.protocol.log import HEADER, Channel
-from snippbot_agent.support.files import private_opener
+from snippbot_agent.support.files import private_opener, write_whole
 
 
 class JobLog:
@@ -87,10 +87,8 @@ class JobLog:
         if not self._file:
             self._file = FileIO(self._path, "w", opener=private_opener)
         try:
-            for whole in parts:
-                part = memoryview(whole)
-                while part:
-                    part = part[self._file.write(part) :]
+            for part in parts:
+                write_whole(self._file.fileno(), part)
         except OSError:
             # A half-written record would garble all that follows it.
             self._file.seek(self._file.truncate(self.size if self.in_file else 0))

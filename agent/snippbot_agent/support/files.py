@@ -1,4 +1,4 @@
-"""State files: private to their owner, and never half written."""
+"""Writing files. State files are private to their owner, and never half written."""
 
 import logging
 import os
@@ -8,8 +8,19 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
 
-from snippbot_agent.protocol.limits import MIB
+from snippbot_agent.protocol.limits import KIB, MIB
 from snippbot_agent.support.system import system
+
+# For a larger write Linux takes one large block of memory. A virtual machine has often given those back to its host,
+# and fetching one makes the write three or four times slower.
+_WRITE_BYTES = 128 * KIB
+
+
+def write_whole(fd: int, data: bytes | memoryview) -> None:
+    """Write bulk data to a file."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest[:_WRITE_BYTES]) :]
 
 
 def private_opener(path: str, flags: int) -> int:

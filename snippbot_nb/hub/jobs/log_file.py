@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from snippbot_agent.support.files import write_whole
 from snippbot_agent.support.system import system
 from snippbot_agent.support.threads import spawn
 from snippbot_nb.hub.database import sync_file
@@ -79,9 +80,10 @@ class LogFile:
         try:
             if not self._written:
                 os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            with open(self.path, "r+b" if self._written else "wb") as file:
+            with open(self.path, "r+b" if self._written else "wb", buffering=0) as file:
                 file.seek(self._written)
-                file.writelines(parts)
+                for part in parts:
+                    write_whole(file.fileno(), part)
         except OSError as error:
             logging.getLogger("snippbot").warning("Cannot store output, and will try again: %s", error)
             return False

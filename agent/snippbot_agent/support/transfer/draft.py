@@ -9,6 +9,7 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from snippbot_agent.protocol.errors import CommandError
+from snippbot_agent.support.files import write_whole
 from snippbot_agent.support.system import system
 from snippbot_agent.support.transfer.disk import explain, file_system
 
@@ -45,9 +46,7 @@ class Draft:
             self.size = os.lseek(self.fd, size, os.SEEK_SET)
 
     def write(self, data: bytes | memoryview) -> None:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[os.write(self.fd, rest) :]
+        write_whole(self.fd, data)
         self.size += len(data)
 
     def commit(self, replaces: os.stat_result | None, mode: int | None, mtime_ns: int | None = None) -> None:
