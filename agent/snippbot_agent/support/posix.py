@@ -190,7 +190,15 @@ def on_stop_request(stop: Callable[[], object], lock_file: Path) -> None:
 
 
 def has_open(pid: int, path: Path) -> bool:
-    return str(path.resolve()) in (file.path for file in psutil.Process(pid).open_files())
+    wanted = str(path.resolve())
+    if sys.platform == "linux":
+        # psutil gives up if any one file is beyond its user's reach, as a log that root opened for it may be.
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # closed meanwhile
+                if os.readlink(link) == wanted:
+                    return True
+        return False
+    return wanted in (file.path for file in psutil.Process(pid).open_files())
 
 
 def request_stop(pid: int, lock_file: Path) -> None:
