@@ -139,7 +139,8 @@ def test_devices_and_contracts(studio_hub, reader):
 
 def test_history_comes_in_pages(api):
     ids = [api.post(SEND_AND_WAIT, shell(f"exit {code}", label="paged")).json["commandId"] for code in range(3)]
-    first = api.get(f"{JOBS}?label=paged&limit=2&since=2020-01-01T00:00:00+01:00").json
+    first = api.get(f"{JOBS}?label=paged&limit=2&since=2020-01-01T00:00:00Z").json
+    assert api.get(f"{JOBS}?label=paged&limit=2&since=2020-01-01T00:00:00+01:00").json == first
     rest = api.get(f"{JOBS}?label=paged&limit=2&before={first['next']}").json
     rows = first["commands"] + rest["commands"]
     assert [(row["commandId"], row["exitCode"]) for row in rows] == list(zip(ids, range(3), strict=True))[::-1]
