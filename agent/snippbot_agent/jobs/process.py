@@ -100,7 +100,7 @@ def start_process(argv: Sequence[str], **options: Any) -> "subprocess.Popen[byte
         return system.start_leader(argv, **options)
     except (OSError, ValueError) as error:
         if isinstance(error, OSError) and error.errno == errno.E2BIG:
-            raise CommandError("The variables are too large for the device. Pass large values as stdin.") from None
+            raise CommandError("The command or its variables are too large. Pass large values as stdin.") from None
         raise CommandError(f"Cannot start {argv[0]}: {error}") from None
 
 
