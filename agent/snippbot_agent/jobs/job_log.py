@@ -29,9 +29,9 @@ class JobLog:
 
     @classmethod
     def recovered(cls, folder: Path, job_id: str, short: bytes) -> "JobLog":
-        log, path = cls(folder, job_id), folder / job_id
-        log.in_file = not short and path.exists()
-        log.short, log.size = short, path.stat().st_size if log.in_file else len(short)
+        log = cls(folder, job_id)
+        log.in_file = not short and log._path.exists()
+        log.short, log.size = short, log._path.stat().st_size if log.in_file else len(short)
         return log
 
     def append(self, channel: Channel, data: bytes | memoryview) -> None:

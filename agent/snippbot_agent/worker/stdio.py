@@ -65,7 +65,8 @@ def keep_leftovers_out() -> None:
     @wraps(plain_init)
     def init(process: Any, *args: Any, **options: Any) -> None:
         if not in_present_cell():
-            for name in ("stdin", "stdout", "stderr")[max(0, len(args) - 3) :]:
+            given_by_position = max(0, len(args) - 3)  # they follow args, bufsize and executable
+            for name in ("stdin", "stdout", "stderr")[given_by_position:]:
                 if options.get(name) in (None, 0, 1, 2, sys.stdin, sys.stdout, sys.stderr):
                     options[name] = subprocess.DEVNULL
         plain_init(process, *args, **options)

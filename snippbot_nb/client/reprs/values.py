@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import msgspec
-
 from snippbot_agent.protocol.errors import InvalidInput
 from snippbot_agent.protocol.limits import MIB
 from snippbot_agent.protocol.log import Attachment
-from snippbot_agent.protocol.tables import TABLE_TYPE, ShownFrame
+from snippbot_agent.protocol.tables import TABLE_TYPE, shown_frame
 from snippbot_nb.client.reprs import markup
 from snippbot_nb.client.reprs.screen import clean
 from snippbot_nb.client.result import Result, is_table
@@ -150,11 +148,7 @@ def _has_frame(result: Result) -> bool:
 
 
 def _frame(attachment: Attachment, device: str) -> Table | None:
-    if attachment.media_type != TABLE_TYPE:
-        return None
-    try:
-        frame = msgspec.json.decode(attachment.content, type=ShownFrame)
-    except (ValueError, RecursionError):
+    if attachment.media_type != TABLE_TYPE or not (frame := shown_frame(attachment.content)):
         return None
     if len(frame.index) != len(frame.rows) or any(len(row) != len(frame.columns) for row in frame.rows):
         return None

@@ -12,13 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from snippbot_agent.protocol.errors import NotFound, suggest
 from snippbot_agent.protocol.messages import Heartbeat
 from snippbot_agent.protocol.metrics import BEATS_PER_MESSAGE, FIGURES, TRACKED_AT_ONCE, QueryMetrics, can_be_tracked
 from snippbot_agent.support.files import private_folder
-from snippbot_nb.hub.database import Database
+from snippbot_nb.hub.database import Database, as_json
 from snippbot_nb.hub.devices import Device
 from snippbot_nb.hub.disk import Disk
 from snippbot_nb.hub.metrics.archive import Archive
@@ -96,7 +94,7 @@ class Metrics:
 
     def _write(self) -> None:
         if self._gathered:
-            self._db.write(_INSERT, msgspec.json.encode(self._gathered).decode())
+            self._db.write(_INSERT, as_json(self._gathered))
             self._archive.added(len(self._gathered))
             self._gathered = []
 

@@ -10,7 +10,7 @@ import msgspec
 from snippbot_agent.protocol.lifecycle import JobRecord
 from snippbot_agent.protocol.limits import KIB
 from snippbot_agent.protocol.studio import JobView, Sheet
-from snippbot_agent.protocol.tables import ShownFrame
+from snippbot_agent.protocol.tables import shown_frame
 from snippbot_agent.support.studio.excerpt import VALUE_BYTES, Excerpt, Read
 
 TAIL_BYTES = 64 * KIB
@@ -49,9 +49,7 @@ def sheet_of(data: bytes) -> Sheet:
 
 
 def _frame_sheet(content: bytes) -> Sheet | None:
-    try:
-        frame = msgspec.json.decode(content, type=ShownFrame)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    if not (frame := shown_frame(content)):
         return None
     lines = [(frame.index_name, frame.columns), *zip(frame.index[:_ROWS], frame.rows, strict=False)]
     columns, *rows = ([_cell(cell) for cell in [label, *cells[:_COLUMNS]]] for label, cells in lines)
